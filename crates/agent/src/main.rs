@@ -1,0 +1,3 @@
+//! Runs a NodeWright package on its host.
+
+fn main() {}

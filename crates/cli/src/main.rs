@@ -1,0 +1,3 @@
+//! The kubectl plugin for NodeWright.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The NodeWright operator.
+
+fn main() {}

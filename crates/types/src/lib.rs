@@ -1,0 +1,1 @@
+//! The NodeWright API: resources, keys, node state and validation.

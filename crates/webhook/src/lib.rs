@@ -1,0 +1,1 @@
+//! Admission webhooks that look after their own certificates.

@@ -1,0 +1,1 @@
+//! Test clusters, scenarios, the demo and benchmarks.
