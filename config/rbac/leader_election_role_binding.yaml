@@ -1,0 +1,13 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nodewright-leader-election-rolebinding
+  namespace: nodewright
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: nodewright-leader-election-role
+subjects:
+  - kind: ServiceAccount
+    name: nodewright-controller-manager
+    namespace: nodewright

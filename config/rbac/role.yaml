@@ -1,0 +1,26 @@
+# What the operator may do in its own namespace. The Helm chart takes its rules from this file.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nodewright-manager-role
+  namespace: nodewright
+rules:
+  # Package pods and their config.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, patch, delete]
+  # Work that the Go operator left running.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, delete]
+  # The webhook's certificate. RBAC cannot limit a create by name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [webhook-cert]
+    verbs: [get, list, watch, update]
