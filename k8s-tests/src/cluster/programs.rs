@@ -1,0 +1,69 @@
+//! Programs that run against the cluster.
+
+use std::ffi::OsStr;
+use std::process::Command;
+
+use super::Cluster;
+use crate::operator::{Launch, Operator};
+use crate::paths::{binary, tool};
+use crate::process::{Output, Process, isolated, run};
+
+/// There is no node lifecycle controller: it would take the simulated nodes, which renew no leases, for dead.
+const CONTROLLERS: &str = "garbagecollector,disruption,replicaset,deployment,job,namespace,podgc";
+
+impl Cluster {
+    /// A command that knows this cluster and no other.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = isolated(program);
+        command.env("KUBECONFIG", self.kubeconfig()).env("HOME", self.dir());
+        command
+    }
+
+    /// Starts a command in the background, with both its outputs in one log.
+    #[track_caller]
+    pub fn spawn(&self, mut command: Command) -> Process {
+        Process::spawn(&mut command, self.dir().join(format!("{:x}.log", rand::random::<u64>())))
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, args: &[&str]) -> Output {
+        run(self.command(tool("kubectl")).args(args))
+    }
+
+    #[track_caller]
+    pub fn helm(&self, args: &[&str]) -> Output {
+        run(self.command(tool("helm")).args(args))
+    }
+
+    /// Runs `kubectl nodewright`.
+    #[track_caller]
+    pub fn plugin(&self, args: &[&str]) -> Output {
+        run(self.command(binary("kubectl-nodewright")).args(args))
+    }
+
+    /// Starts kube-controller-manager, for garbage collection, disruption budgets, ReplicaSets and Jobs.
+    pub fn start_controllers(&self) {
+        self.controllers.lock().get_or_insert_with(|| {
+            let mut command = isolated(tool("kube-controller-manager"));
+            command.arg("--kubeconfig").arg(self.kubeconfig_for(&self.plane.tokens.controllers)).env("GOGC", "400");
+            command.args(["--leader-elect=false", "--secure-port=0", "--controllers", CONTROLLERS]);
+            self.spawn(command)
+        });
+    }
+
+    /// Prepares a replica of the operator.
+    pub fn operator(&self) -> Launch<'_> {
+        Launch::new(self)
+    }
+
+    /// Starts the operator with no webhooks and no leader election, and waits until it is ready.
+    #[track_caller]
+    pub fn start_operator(&self) -> Operator {
+        self.operator().start()
+    }
+
+    pub(crate) fn adopt(&self, operator: &Operator) {
+        self.webhook_service.add(operator.webhook_backend());
+        self.operators.lock().push(operator.clone());
+    }
+}

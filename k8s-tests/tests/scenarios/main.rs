@@ -1,0 +1,5 @@
+//! Scenarios on a real API server, one module for each area. They are one program so that they share control planes.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a step that fails ends its scenario")]
+
+mod harness;
