@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::api::{Kind, kinds::*, text};
+use crate::api::{Kind, items, kinds::*, text};
 use crate::kubelet::{SHUTDOWN_MILLIS, now, ready_condition};
 use crate::paths;
 
@@ -101,6 +101,21 @@ impl GpuNode {
 
     pub fn label(self, key: &str, value: &str) -> Self {
         self.with(json!({"metadata": {"labels": {key: value}}}))
+    }
+
+    /// With the labels that a NodeWright's or Skyhook's `nodeSelectors` ask for.
+    pub fn selected_by(mut self, resource: &Value) -> Self {
+        let selector = &resource["spec"]["nodeSelectors"];
+        for expression in items(&selector["matchExpressions"]) {
+            let key = text(&expression["key"]);
+            self = match text(&expression["operator"]) {
+                "In" => self.label(key, text(&expression["values"][0])),
+                "Exists" if self.0["metadata"]["labels"][key].is_null() => self.label(key, "true"),
+                _ => self,
+            };
+        }
+        let exact = selector["matchLabels"].as_object().into_iter().flatten();
+        exact.fold(self, |node, (key, value)| node.label(key, text(value)))
     }
 
     pub fn annotation(self, key: &str, value: &str) -> Self {

@@ -7,6 +7,7 @@
 pub mod api;
 pub mod audit;
 mod balancer;
+pub mod chaos;
 pub mod cluster;
 mod etcd;
 pub mod fixtures;
@@ -17,6 +18,8 @@ mod plane;
 mod pool;
 pub mod port;
 pub mod process;
+pub mod program;
+pub mod proxy;
 pub mod safety;
 pub mod wait;
 

@@ -17,6 +17,7 @@ use crate::process::Process;
 use crate::{Cluster, NAMESPACE};
 
 pub const SERVICE_ACCOUNT: &str = "nodewright-controller-manager";
+pub const LEASE_NAME: &str = "3c22c1ae.nvidia.com";
 
 /// How to start one replica. By default it has no webhooks and no leader election.
 #[must_use]
@@ -129,6 +130,10 @@ impl Operator {
     /// All that it has printed, across restarts.
     pub fn log(&self) -> String {
         self.process().log()
+    }
+
+    pub(crate) fn has_led_as(&self, identity: &str) -> bool {
+        self.process().own_log().lines().any(|line| line.contains("\"leading\"") && line.contains(identity))
     }
 
     pub fn is_running(&self) -> bool {

@@ -105,6 +105,8 @@ pub struct Process {
     child: Mutex<Child>,
     name: String,
     log: PathBuf,
+    /// How long the log was when this process started.
+    log_start: usize,
 }
 
 impl Process {
@@ -117,8 +119,9 @@ impl Process {
     #[track_caller]
     fn adopt(command: &mut Command, log: PathBuf) -> Self {
         let name = command.get_program().to_string_lossy().into_owned();
+        let log_start = fs::metadata(&log).map_or(0, |log| log.len() as usize);
         let child = command.spawn().unwrap_or_else(|error| panic!("start {name}: {error}"));
-        Self { child: Mutex::new(child), name, log }
+        Self { child: Mutex::new(child), name, log, log_start }
     }
 
     pub fn pid(&self) -> u32 {
@@ -127,6 +130,11 @@ impl Process {
 
     pub fn log(&self) -> String {
         read_text(&self.log)
+    }
+
+    /// The log without what earlier processes wrote to it.
+    pub(crate) fn own_log(&self) -> String {
+        self.log().get(self.log_start..).unwrap_or_default().to_owned()
     }
 
     /// How it ended, if it has.

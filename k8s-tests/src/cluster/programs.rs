@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 use std::process::Command;
 
 use super::Cluster;
-use crate::operator::{Launch, Operator};
+use crate::api::kinds::LEASE;
+use crate::operator::{LEASE_NAME, Launch, Operator};
 use crate::paths::{binary, tool};
 use crate::process::{Output, Process, isolated, run};
 
@@ -60,6 +61,18 @@ impl Cluster {
     #[track_caller]
     pub fn start_operator(&self) -> Operator {
         self.operator().start()
+    }
+
+    /// The identity in the operator's Lease, while it is held.
+    pub fn lease_holder(&self) -> Option<String> {
+        let lease = self.find(LEASE, LEASE_NAME)?;
+        lease["spec"]["holderIdentity"].as_str().filter(|holder| !holder.is_empty()).map(str::to_owned)
+    }
+
+    /// The replica whose running process holds the Lease.
+    pub fn leader_among(&self, replicas: &[Operator]) -> Option<Operator> {
+        let holder = self.lease_holder()?;
+        replicas.iter().find(|replica| replica.is_running() && replica.has_led_as(&holder)).cloned()
     }
 
     pub(crate) fn adopt(&self, operator: &Operator) {

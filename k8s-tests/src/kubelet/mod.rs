@@ -186,6 +186,10 @@ impl Kubelet {
         self.runs_of(on())
     }
 
+    pub fn run_count(&self) -> usize {
+        self.0.runs.lock().len()
+    }
+
     pub fn runs_of(&self, matching: Match) -> Vec<Run> {
         self.0.runs.lock().iter().filter(|run| matching.covers(run)).cloned().collect()
     }

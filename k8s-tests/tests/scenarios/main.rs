@@ -2,4 +2,8 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a step that fails ends its scenario")]
 
+mod corpus;
+mod demo;
+mod faults;
 mod harness;
+mod install;

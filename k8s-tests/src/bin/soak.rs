@@ -1,0 +1,66 @@
+//! Rebooting rollouts under faults, for a long time.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use k8s_tests::chaos::{Chaos, Fault};
+use k8s_tests::prelude::*;
+use k8s_tests::program::{Usage, quantile, report_failures_plainly};
+
+/// Fewer would not tell growth from warming up.
+const FEWEST_MEMORY_ROLLOUTS: usize = 9;
+const ALLOWED_GROWTH: f64 = 1.1;
+
+#[derive(Parser)]
+#[command(about = "Runs rebooting rollouts under faults, and checks safety, convergence and memory")]
+struct Options {
+    /// Half is spent on two replicas under every fault, and half on one process, to watch its memory
+    #[arg(long, default_value_t = 30)]
+    minutes: u32,
+    /// Chooses the faults [default: random]
+    #[arg(long)]
+    seed: Option<u64>,
+    #[arg(long, default_value_t = 24)]
+    nodes: usize,
+    /// Nodes that may be cordoned at once
+    #[arg(long, default_value_t = 4)]
+    budget: usize,
+}
+
+fn main() -> Result<()> {
+    report_failures_plainly();
+    let options = Options::parse();
+    let half = Duration::from_secs(30) * options.minutes;
+    let cluster = Cluster::start();
+    let mut chaos = Chaos::new(&cluster, options.seed.unwrap_or_else(rand::random), options.nodes, options.budget);
+
+    chaos.start_replicas(2);
+    let start = Instant::now();
+    while start.elapsed() < half {
+        chaos.rollout(&Fault::ALL, 16);
+        println!("{:>5}s  safe and complete, after {:?}", start.elapsed().as_secs(), chaos.struck);
+    }
+
+    chaos.start_replicas(1);
+    let mut survivable = Fault::ALL.to_vec();
+    survivable.retain(|fault| !matches!(fault, Fault::KillOperator | Fault::FreezeLeader));
+    let (pid, second_half) = (chaos.replicas[0].pid(), Instant::now());
+    let mut memory = Vec::new();
+    while second_half.elapsed() < half || memory.len() < FEWEST_MEMORY_ROLLOUTS {
+        chaos.rollout(&survivable, 16);
+        ensure!(chaos.replicas[0].pid() == pid, "the operator exited:\n{}", chaos.replicas[0].log());
+        let resident = Usage::of(pid).resident_mib;
+        println!("{:>5}s  safe and complete, in {resident:.1} MiB", start.elapsed().as_secs());
+        memory.push(resident);
+    }
+    cluster.assert_quiet();
+
+    // The first third is left for the allocator to warm up.
+    let third = memory.len() / 3;
+    let [middle, last] = [&memory[third..2 * third], &memory[memory.len() - third..]].map(|part| quantile(part, 0.5));
+    println!("faults: {:?}\nrequests: {:?}", chaos.struck, chaos.proxy.mishaps());
+    println!("memory: {middle:.1} MiB in the middle third of {} rollouts, {last:.1} MiB in the last", memory.len());
+    ensure!(last <= middle * ALLOWED_GROWTH, "memory is growing");
+    Ok(())
+}
