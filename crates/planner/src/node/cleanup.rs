@@ -1,0 +1,87 @@
+//! Leaving a node, when the NodeWright is deleted or no longer selects it.
+
+use nodewright_types::keys::{self, NodeCondition, NodeKey, Prefix};
+
+use super::{Draft, Pass, Visit, visit::write_progress};
+use crate::{
+    record::Record,
+    resource::{Fault, Resource},
+    standing::Standing,
+};
+
+/// Whether a deletion has to wait for this node. What cannot be read is never taken for "nothing installed".
+pub(crate) fn owes_uninstall(resource: &Resource, standing: &Standing) -> bool {
+    let owes = match (&resource.fault, &standing.corrupt) {
+        (Some(Fault::Undecodable(_)), _) => standing.has_entries,
+        (_, Some(_)) => resource.spec.packages.values().any(|package| package.uninstall_enabled()),
+        _ => standing.unfinished,
+    };
+    owes && standing.is_member() && !standing.ignored
+}
+
+impl Visit<'_, '_> {
+    pub(super) fn may_clean(&self, standing: &Standing) -> bool {
+        let is_leaving = match self.resource.deleting {
+            true => !owes_uninstall(self.resource, standing) && (standing.ignored || !standing.is_held()),
+            false => !standing.is_member(),
+        };
+        // A grant is forgotten only once the Node has acknowledged it.
+        is_leaving && !standing.interrupting && self.rollout.grant(&self.node.name).is_none()
+    }
+
+    /// What is installed stays on record, so that a NodeWright of the same name repeats nothing.
+    pub(super) fn clean(&mut self) {
+        let name = &*self.resource.name;
+        self.release_cordon();
+        let record = std::mem::take(&mut self.ledger.record);
+        self.ledger.record = Record { slot: None, outage: None, interrupt: None, ..record };
+        self.ledger.record.packages.values_mut().for_each(|package| package.run = None);
+        let draft = &mut self.pass.draft;
+        let was_touched = is_touched(draft);
+        remove_marks(draft, name);
+        if self.ledger.state.is_empty() {
+            for key in [NodeKey::NodeState, NodeKey::Version, NodeKey::Record] {
+                draft.set_annotation(&key.key(Prefix::Current, name), None);
+            }
+        } else {
+            write_progress(draft, name, &self.ledger);
+        }
+        // A node that has been managed is never new again.
+        if was_touched && !is_touched(draft) {
+            draft.set_flag(TOUCHED, true);
+        }
+        if self.resource.uid.is_empty() {
+            self.require_fresh_reads();
+        }
+    }
+}
+
+impl Pass<'_> {
+    /// State that cannot be read is left for someone to look at.
+    pub(super) fn clean_unreadable(&mut self, resource: &Resource, standing: Standing) -> Standing {
+        if standing.cordon {
+            self.draft.release_cordon(&resource.name);
+        }
+        if standing.slot.is_some() {
+            self.draft.set_annotation(&keys::record(&resource.name), None);
+        }
+        remove_marks(&mut self.draft, &resource.name);
+        Standing { slot: None, cordon: false, begun: false, ..standing }
+    }
+}
+
+const TOUCHED: &str = "nodewright.nvidia.com/touched";
+
+pub(super) fn is_touched(draft: &Draft) -> bool {
+    draft.annotation_keys().any(|key| Prefix::ALL.iter().any(|prefix| prefix.strip(key).is_some()))
+}
+
+fn remove_marks(draft: &mut Draft, resource: &str) {
+    for key in [NodeKey::Status, NodeKey::Cordon, NodeKey::DrainStart, NodeKey::DrainBlocked] {
+        draft.set_annotation(&key.key(Prefix::Current, resource), None);
+    }
+    draft.set_label(&keys::status(resource), None);
+    for condition in NodeCondition::ALL {
+        draft.remove_condition(condition.key(Prefix::Current, resource));
+    }
+}

@@ -1,0 +1,181 @@
+//! Taking a slot, keeping it, and handing it back.
+
+use nodewright_types::keys;
+
+use super::{Timing, Visit, drain};
+use crate::{
+    slots::{batches, domains},
+    standing::Standing,
+    time,
+    work::Need,
+};
+
+impl Visit<'_, '_> {
+    pub(super) fn answer_grant(&mut self) {
+        let grant = self.rollout.grant(&self.node.name).filter(|grant| grant.id > self.ledger.record.granted);
+        let Some(grant) = grant else { return };
+        let standing = self.standing();
+        self.ledger.record.granted = grant.id;
+        let fits = grant.slot.drains == (standing.need == Need::Drain)
+            && grant.slot.domain.as_deref() == standing.domain.as_deref();
+        if fits && standing.wants_slot() && !self.resource.is_halted() {
+            self.ledger.record.slot = Some(grant.slot.clone());
+        }
+    }
+
+    /// Keeps the cordon in step with the slot. Returns whether new work may start.
+    pub(super) fn keep_slot(&mut self) -> bool {
+        let standing = self.standing();
+        // Someone lifted the cordon, so whatever cordon comes next is not ours until we place it.
+        if !self.node.unschedulable {
+            self.ledger.cordon = false;
+            self.pass.draft.set_flag(&keys::cordon(&self.resource.name), false);
+        }
+        if standing.ignored {
+            self.ledger.record.slot = None;
+        }
+        let Some(drains) = self.ledger.record.slot.as_ref().map(|slot| slot.drains) else { return false };
+        let is_committed = self.is_committed(&standing);
+        if !is_committed && self.must_hand_back(&standing, drains) {
+            self.hand_back();
+            return false;
+        }
+        if self.resource.is_halted() {
+            return false;
+        }
+        if drains && !is_committed && standing.need == Need::Slot {
+            return self.stop_draining();
+        }
+        if drains {
+            self.ledger.cordon = self.pass.draft.cordon(&self.resource.name, self.ledger.cordon);
+        }
+        if is_committed { !self.awaits_earlier_reapply() } else { standing.untolerated.is_none() }
+    }
+
+    /// Whether it goes on to the end whatever happens: its drain has begun, or one in its domain has.
+    pub(super) fn is_committed(&self, standing: &Standing) -> bool {
+        let has_begun = |(_, mate): (_, &Standing)| mate.begun && mate.slot.is_some();
+        standing.begun || (standing.holds_drain_slot() && self.rollout.mates(standing).any(has_begun))
+    }
+
+    fn must_hand_back(&mut self, standing: &Standing, drains: bool) -> bool {
+        if !standing.selected || self.pass.world.held_by(self.rollout, &self.node.name).is_some() {
+            return true;
+        }
+        if !drains {
+            return standing.need == Need::Drain || standing.untolerated.is_some();
+        }
+        standing.need == Need::Drain && (self.is_window_closed() || self.is_domain_split(standing))
+    }
+
+    pub(super) fn is_window_closed(&mut self) -> bool {
+        let (windows, now) = (&self.resource.windows, self.pass.now);
+        if self.is_empty_new() {
+            return false;
+        }
+        windows.closes_at(now).into_iter().for_each(|closing| self.pass.plan.wake_by(closing));
+        !windows.is_open(now)
+    }
+
+    fn is_empty_new(&self) -> bool {
+        self.ledger.record.slot.as_ref().is_some_and(|slot| slot.empty_new)
+    }
+
+    /// Whether the domain can no longer go down as a whole.
+    fn is_domain_split(&self, standing: &Standing) -> bool {
+        let (world, rollout) = (self.pass.world, self.rollout);
+        let is_refused =
+            |(mate, _): (&crate::observed::Name, _)| rollout.wait(mate).is_some() && rollout.grant(mate).is_none();
+        standing.domain.as_deref().is_some_and(|domain| domains::unready_member(world, rollout, domain).is_some())
+            || rollout.mates(standing).filter(|(mate, _)| **mate != self.node.name).any(is_refused)
+            || (!self.is_empty_new() && self.protected_in_domain(standing).is_some())
+    }
+
+    /// A protected pod that holds the whole domain. A node without the label is a domain of its own.
+    pub(super) fn protected_in_domain(&self, standing: &Standing) -> Option<String> {
+        let (world, rollout) = (self.pass.world, self.rollout);
+        self.resource.spec.topology_key()?;
+        match &standing.domain {
+            Some(domain) => domains::protected(world, rollout).get(&**domain).map(ToString::to_string),
+            None => world.protected_on(rollout, &self.node.name).map(|pod| pod.path.clone()),
+        }
+    }
+
+    /// After a reboot a host's packages are applied again in their order, even though this one is in mid-run.
+    fn awaits_earlier_reapply(&self) -> bool {
+        let is_outstanding = |earlier: &crate::world::Rollout| {
+            let planned = self.pass.visited.iter().find(|(visited, _)| visited.name() == earlier.name());
+            planned.is_some_and(|(_, standing)| standing.is_outstanding())
+        };
+        self.ledger.record.packages.values().any(|package| package.reapplying)
+            && self.pass.world.earlier_than(self.rollout).any(is_outstanding)
+    }
+
+    /// Gives up the cordon at once, and the slot when nothing runs under it any more.
+    pub(super) fn hand_back(&mut self) {
+        if self.stop_draining() && !self.is_busy() {
+            self.ledger.record.slot = None;
+        }
+    }
+
+    /// Returns whether the node is rid of our cordon, which is lifted only while it is Ready.
+    fn stop_draining(&mut self) -> bool {
+        if self.ledger.cordon && !self.node.is_ready() {
+            return false;
+        }
+        self.release_cordon();
+        if let Some(slot) = &mut self.ledger.record.slot {
+            (slot.drains, slot.empty_new) = (false, false);
+        }
+        true
+    }
+
+    pub(super) fn release_cordon(&mut self) {
+        if std::mem::take(&mut self.ledger.cordon) {
+            self.pass.draft.release_cordon(&self.resource.name);
+            let since = self.ledger.record.slot.as_ref().map(|slot| slot.since).filter(|since| since.as_second() > 0);
+            self.pass
+                .plan
+                .timings
+                .extend(since.map(|since| Timing::Cordon { took: self.pass.now.duration_since(since) }));
+        }
+    }
+
+    /// Marks a result for the batch to be judged by.
+    pub(super) fn stamp_ending(&mut self) {
+        let judged = self
+            .resource
+            .compartments
+            .iter()
+            .filter_map(|it| batches::stored(self.rollout, &it.name)?.evaluated_through);
+        let latest = judged.filter_map(|stamp| u64::try_from(stamp).ok()).fold(self.ledger.record.ended, u64::max);
+        self.ledger.record.ended = time::stamp_after(latest, self.pass.now);
+    }
+
+    /// Tells the allocator whether a waiting node is an empty new one, where that makes a difference.
+    pub(super) fn look_for_emptiness(&mut self) {
+        let resource = self.resource;
+        let matters = !resource.windows.is_empty() || resource.compartments.iter().any(|it| it.budget.is_none());
+        let is_known = self.rollout.emptiness.contains_key(&self.node.name);
+        let is_waiting = |standing: &Standing| standing.wants_slot() && standing.need == Need::Drain;
+        if !matters || is_known || resource.is_halted() || !self.is_behind_taint() || !is_waiting(&self.standing()) {
+            return;
+        }
+        self.pass.plan.needs_fresh_reads = true;
+        if let Some(workloads) = self.pass.workloads {
+            self.pass.plan.emptiness.push((resource.name.clone(), self.has_no_work_for_a_drain(workloads)));
+        }
+    }
+
+    pub(super) fn is_behind_taint(&self) -> bool {
+        self.node.taints.iter().any(|taint| self.pass.world.settings.is_runtime_required(taint))
+    }
+
+    pub(super) fn has_no_work_for_a_drain(&self, workloads: &[crate::observed::Workload]) -> bool {
+        let (spec, namespace) = (&self.resource.spec, &self.pass.world.settings.namespace);
+        workloads.iter().all(|pod| {
+            !drain::is_protected(pod, spec, namespace)
+                && drain::verdict(pod, &spec.drain(), namespace) == drain::Verdict::Leave
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! A Node without its images, addresses and heartbeats.
+
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::core::v1::{Node, Taint},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+use nodewright_types::selector;
+use serde::Deserialize;
+
+use super::{Condition, Metadata, Name, StringMap, View};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Wire")]
+pub struct NodeView {
+    pub name: Name,
+    pub uid: String,
+    pub resource_version: String,
+    pub created: Timestamp,
+    pub labels: StringMap,
+    pub annotations: StringMap,
+    pub taints: Vec<Taint>,
+    pub unschedulable: bool,
+    pub boot_id: String,
+    pub allocatable: StringMap,
+    /// Each condition's status, by type.
+    pub conditions: StringMap,
+}
+
+impl NodeView {
+    pub fn is_ready(&self) -> bool {
+        self.conditions.get("Ready") == Some("True")
+    }
+
+    /// Whether new workloads cannot use the node, for whatever reason.
+    pub fn is_out(&self) -> bool {
+        self.unschedulable || !self.is_ready()
+    }
+
+    pub fn matches(&self, labels: &LabelSelector) -> bool {
+        selector::matches(labels, |key| self.labels.get(key))
+    }
+
+    pub fn has_booted_since(&self, boot_id: &str) -> bool {
+        !self.boot_id.is_empty() && self.boot_id != boot_id
+    }
+}
+
+impl View for NodeView {
+    type Object = Node;
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn resource_version(&self) -> &str {
+        &self.resource_version
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    taints: Vec<Taint>,
+    unschedulable: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    allocatable: StringMap,
+    conditions: Vec<Condition>,
+    node_info: NodeInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeInfo {
+    #[serde(rename = "bootID")]
+    boot_id: String,
+}
+
+impl From<Wire> for NodeView {
+    fn from(Wire { metadata, spec, status }: Wire) -> Self {
+        Self {
+            name: metadata.name.into(),
+            uid: metadata.uid,
+            resource_version: metadata.resource_version,
+            created: metadata.creation_timestamp.unwrap_or_default(),
+            labels: metadata.labels,
+            annotations: metadata.annotations,
+            taints: spec.taints,
+            unschedulable: spec.unschedulable,
+            boot_id: status.node_info.boot_id,
+            allocatable: status.allocatable,
+            conditions: status.conditions.into_iter().map(|condition| (condition.type_, condition.status)).collect(),
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! A Pod that runs a package, and what its container statuses say.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use nodewright_types::{Stage, keys::Prefix, names, text};
+use serde::{Deserialize, Serialize};
+
+use super::{Condition, Metadata, Name, View};
+
+pub const RUN_LABEL: &str = "nodewright.nvidia.com/run";
+pub const ATTEMPT_LABEL: &str = "nodewright.nvidia.com/attempt";
+
+/// Causes are stored on the Node, so they are kept short.
+const MAX_CAUSE: usize = 600;
+
+/// The JSON of a Pod's `package` annotation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PackageAnnotation {
+    pub name: String,
+    pub version: String,
+    #[serde(rename = "skyhook")]
+    pub resource: String,
+    pub stage: Stage,
+    pub image: String,
+    #[serde(rename = "containerSHA", skip_serializing_if = "String::is_empty")]
+    pub container_sha: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Wire")]
+pub struct PackagePod {
+    pub name: Name,
+    pub uid: String,
+    pub resource_version: String,
+    pub node: Name,
+    pub created: Timestamp,
+    pub resource: String,
+    pub package: String,
+    pub version: String,
+    /// The first stage that it runs.
+    pub stage: Stage,
+    /// The run and the attempt. `None` for a pod of the Go operator.
+    pub run: Option<(u64, u32)>,
+    pub terminating: bool,
+    /// Whether the kubelet was given a deadline for it.
+    pub has_deadline: bool,
+    pub disrupted: bool,
+    /// Set once the phase is final: the kubelet's reason and message, which may be empty.
+    pub ended: Option<String>,
+    /// In the order that they run.
+    pub containers: Box<[Container]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Container {
+    pub name: String,
+    pub state: ContainerState,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ContainerState {
+    Waiting,
+    CannotPull(String),
+    CannotStart(String),
+    Running,
+    Passed(Option<Timestamp>),
+    Failed {
+        at: Option<Timestamp>,
+        cause: String,
+    },
+    /// The kubelet lost track of it, as it does across a reboot.
+    Lost,
+}
+
+/// Why a pod is not getting on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Trouble {
+    CannotPull(String),
+    CannotStart(String),
+    /// The package failed.
+    Failed(String),
+    /// The pod ended through no fault of the package.
+    Disrupted(String),
+}
+
+impl PackagePod {
+    /// Whether nothing of it runs or will. The phase lags the containers by a second or so.
+    pub fn is_finished(&self) -> bool {
+        let stopped = |it: &Container| matches!(it.state, ContainerState::Failed { .. } | ContainerState::Lost);
+        self.ended.is_some() || self.has_succeeded() || self.containers.iter().any(stopped)
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.containers.last().is_some_and(|last| matches!(last.state, ContainerState::Passed(_)))
+    }
+
+    pub fn has_started(&self) -> bool {
+        use ContainerState::{CannotPull, CannotStart, Waiting};
+        self.containers.iter().any(|it| !matches!(it.state, Waiting | CannotPull(_) | CannotStart(_)))
+    }
+
+    pub fn finished_at(&self) -> Timestamp {
+        let ends = self.containers.iter().filter_map(|container| match container.state {
+            ContainerState::Passed(at) | ContainerState::Failed { at, .. } => at,
+            _ => None,
+        });
+        ends.max().unwrap_or(self.created)
+    }
+
+    /// Whether the stage passed, with its check if that has a container of its own.
+    pub fn has_passed(&self, stage: Stage) -> bool {
+        let last = [names::check_container(&self.package, stage), names::stage_container(&self.package, stage)];
+        let container = last.iter().find_map(|name| self.containers.iter().find(|it| it.name == *name));
+        container.is_some_and(|container| matches!(container.state, ContainerState::Passed(_)))
+    }
+
+    pub fn trouble(&self) -> Option<Trouble> {
+        let pending = self.containers.iter().find(|it| !matches!(it.state, ContainerState::Passed(_)))?;
+        let interfered = self.disrupted || self.terminating;
+        match &pending.state {
+            ContainerState::Failed { cause, .. } if !interfered => Some(Trouble::Failed(cause.clone())),
+            _ if self.is_finished() || self.terminating => {
+                let reason = self.ended.as_deref().filter(|reason| !reason.is_empty());
+                Some(Trouble::Disrupted(reason.unwrap_or("the pod was stopped from outside").to_owned()))
+            }
+            ContainerState::CannotPull(cause) => Some(Trouble::CannotPull(cause.clone())),
+            ContainerState::CannotStart(cause) => Some(Trouble::CannotStart(cause.clone())),
+            _ => None,
+        }
+    }
+}
+
+impl View for PackagePod {
+    type Object = Pod;
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn resource_version(&self) -> &str {
+        &self.resource_version
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: Name,
+    active_deadline_seconds: Option<i64>,
+    init_containers: Vec<Named>,
+    containers: Vec<Named>,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: String,
+    reason: String,
+    message: String,
+    conditions: Vec<Condition>,
+    init_container_statuses: Vec<ContainerStatus>,
+    container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerStatus {
+    name: String,
+    state: States,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct States {
+    waiting: Option<Why>,
+    running: Option<Why>,
+    terminated: Option<Terminated>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Terminated {
+    exit_code: i32,
+    finished_at: Option<Timestamp>,
+    reason: String,
+    message: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Why {
+    reason: String,
+    message: String,
+}
+
+fn describe(reason: &str, message: &str) -> String {
+    // "Error" says no more than the exit code does.
+    let parts: Vec<_> = [reason, message.trim()].into_iter().filter(|part| !matches!(*part, "" | "Error")).collect();
+    text::safe(&parts.join(": "), MAX_CAUSE)
+}
+
+impl ContainerStatus {
+    fn to_state(&self) -> ContainerState {
+        match &self.state {
+            States { terminated: Some(end), .. } => match (end.exit_code, end.reason.as_str()) {
+                (0, _) => ContainerState::Passed(end.finished_at),
+                (_, "ContainerStatusUnknown" | "Unknown") => ContainerState::Lost,
+                (code, _) => {
+                    let cause =
+                        format!("{} exited with code {code}: {}", self.name, describe(&end.reason, &end.message));
+                    ContainerState::Failed { at: end.finished_at, cause: cause.trim_end_matches(": ").to_owned() }
+                }
+            },
+            States { running: Some(_), .. } => ContainerState::Running,
+            States { waiting: Some(why), .. } => match why.reason.as_str() {
+                "" | "PodInitializing" | "ContainerCreating" => ContainerState::Waiting,
+                reason if reason.contains("Image") => ContainerState::CannotPull(describe(&why.reason, &why.message)),
+                _ => ContainerState::CannotStart(describe(&why.reason, &why.message)),
+            },
+            _ => ContainerState::Waiting,
+        }
+    }
+}
+
+impl From<Wire> for PackagePod {
+    fn from(Wire { metadata, spec, status }: Wire) -> Self {
+        let annotation = Prefix::ALL.iter().find_map(|prefix| metadata.annotations.get(prefix.package()));
+        let package: PackageAnnotation =
+            annotation.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        let run = metadata.labels.get(RUN_LABEL).and_then(|run| run.parse().ok());
+        let attempt = metadata.labels.get(ATTEMPT_LABEL).and_then(|attempt| attempt.parse().ok());
+
+        // Sidecars that admission injects say nothing about the package.
+        let stem = format!("{}-", package.name);
+        let ours = |it: &Named| it.name.starts_with(&stem) || it.name == names::INTERRUPT_CONTAINER;
+        let statuses = || status.init_container_statuses.iter().chain(&status.container_statuses);
+        let containers = spec.init_containers.into_iter().chain(spec.containers).filter(ours).map(|Named { name }| {
+            let state =
+                statuses().find(|it| it.name == name).map_or(ContainerState::Waiting, ContainerStatus::to_state);
+            Container { name, state }
+        });
+        Self {
+            containers: containers.collect(),
+            name: metadata.name.into(),
+            uid: metadata.uid,
+            resource_version: metadata.resource_version,
+            node: spec.node_name,
+            created: metadata.creation_timestamp.unwrap_or_default(),
+            resource: package.resource,
+            package: package.name,
+            version: package.version,
+            stage: package.stage,
+            run: run.zip(attempt),
+            terminating: metadata.deletion_timestamp.is_some(),
+            has_deadline: spec.active_deadline_seconds.is_some(),
+            disrupted: status.conditions.iter().any(|it| it.type_ == "DisruptionTarget" && it.status == "True"),
+            ended: matches!(status.phase.as_str(), "Succeeded" | "Failed")
+                .then(|| describe(&status.reason, &status.message)),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Labels and annotations, stored once however many nodes carry them.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Deserializer};
+
+/// A small sorted map of shared strings.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StringMap(Box<[(Arc<str>, Arc<str>)]>);
+
+impl StringMap {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.get_shared(key).map(|value| &**value)
+    }
+
+    pub fn get_shared(&self, key: &str) -> Option<&Arc<str>> {
+        let index = self.0.binary_search_by(|(candidate, _)| (**candidate).cmp(key)).ok()?;
+        Some(&self.0[index].1)
+    }
+
+    pub fn contains(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    pub fn is_true(&self, key: &str) -> bool {
+        self.get(key) == Some(nodewright_types::keys::TRUE)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.iter().map(|(key, _)| key)
+    }
+
+    /// A copy with the given keys set, or removed where the value is `None`.
+    pub fn with<'a>(&self, changes: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Self {
+        let mut map: BTreeMap<_, _> = self.0.iter().cloned().collect();
+        for (key, value) in changes {
+            match value {
+                Some(value) => map.insert(key.into(), value.into()),
+                None => map.remove(key),
+            };
+        }
+        Self(map.into_iter().collect())
+    }
+}
+
+impl<K: Into<Arc<str>>, V: Into<Arc<str>>> FromIterator<(K, V)> for StringMap {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        let sorted: BTreeMap<_, _> = pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        Self(sorted.into_iter().collect())
+    }
+}
+
+impl<'de> Deserialize<'de> for StringMap {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let map = Option::<BTreeMap<Arc<str>, Arc<str>>>::deserialize(deserializer)?;
+        Ok(Self(map.into_iter().flatten().collect()))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Interner {
+    strings: HashSet<Arc<str>>,
+    purge_at: usize,
+}
+
+impl Interner {
+    /// Makes `map` share its strings with equal ones seen before.
+    pub fn share(&mut self, map: &mut StringMap) {
+        for string in map.0.iter_mut().flat_map(|(key, value)| [key, value]) {
+            match self.strings.get(&**string) {
+                Some(known) => *string = known.clone(),
+                None => drop(self.strings.insert(string.clone())),
+            }
+        }
+        if self.strings.len() > self.purge_at {
+            self.strings.retain(|string| Arc::strong_count(string) > 1);
+            self.purge_at = self.strings.len() + self.strings.len() / 4 + 256;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strings_that_no_node_carries_any_more_are_dropped() {
+        let mut interner = Interner::default();
+        let mut kept = StringMap::from_iter([("zone", "a")]);
+        interner.share(&mut kept);
+        for round in 0..10_000 {
+            interner.share(&mut StringMap::from_iter([("heartbeat", round.to_string())]));
+        }
+        let mut equal = StringMap::from_iter([("zone", "a")]);
+        interner.share(&mut equal);
+        assert!(interner.strings.len() < 1000);
+        assert!(Arc::ptr_eq(kept.get_shared("zone").unwrap(), equal.get_shared("zone").unwrap()));
+    }
+}

@@ -1,0 +1,269 @@
+//! The Pods that run a package's stages and its interrupts.
+
+mod metadata;
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::core::v1::{
+        ConfigMapVolumeSource, Container, EnvVar, HostPathVolumeSource, LocalObjectReference, Pod, PodSpec,
+        ResourceRequirements, SecurityContext, Volume, VolumeMount,
+    },
+    apimachinery::pkg::api::resource::Quantity,
+};
+use kube::api::ObjectMeta;
+use nodewright_types::{
+    Package, Stage,
+    agent_protocol::{self as agent, InterruptData, Protocol, env},
+    keys, names,
+};
+use serde_json::json;
+
+use crate::{
+    Settings,
+    observed::{ATTEMPT_LABEL, NodeView, PackageAnnotation, RUN_LABEL},
+    record::{InterruptRun, Run, StageRun},
+    resource::{Resource, toleration_of_key},
+};
+
+/// The folder comes from a variable, so no name or version is ever read as shell.
+const COPY_SCRIPT: &str = r#"mkdir -p "/root/$SKYHOOK_DIR" && cp -rf /skyhook-package/* "/root/$SKYHOOK_DIR""#;
+
+/// The stages that one Pod runs, starting from this one.
+pub fn stages_from(first: Stage) -> &'static [Stage] {
+    match first {
+        Stage::Apply => &[Stage::Apply, Stage::Config],
+        Stage::Upgrade => &[Stage::Upgrade, Stage::Config],
+        Stage::Config => &[Stage::Config],
+        Stage::PostInterrupt => &[Stage::PostInterrupt],
+        Stage::Uninstall => &[Stage::Uninstall],
+        Stage::Interrupt | Stage::UninstallInterrupt => &[],
+    }
+}
+
+/// Changes when an edit of the package would change its stage containers.
+pub(crate) fn containers_digest(package: &Package) -> String {
+    let resources = package.resources.as_ref().and_then(|resources| resources.requirements());
+    let parts =
+        json!([package.image_reference(), package.agent_override(), package.env, resources, package.skip_checks]);
+    names::digest(&[&parts.to_string()])
+}
+
+/// One package on one node.
+pub(crate) struct PodContext<'a> {
+    pub settings: &'a Settings,
+    pub resource: &'a Resource,
+    pub node: &'a NodeView,
+    pub name: &'a str,
+    pub package: &'a Package,
+    pub order: u32,
+}
+
+impl PodContext<'_> {
+    pub fn interrupt_inputs(&self) -> String {
+        names::digest(&[self.agent_image(), self.settings.image_pull_secret.as_deref().unwrap_or_default()])
+    }
+
+    pub fn stage_inputs(&self) -> String {
+        names::digest(&[
+            &self.interrupt_inputs(),
+            self.resource.config(self.name).config_map.as_deref().unwrap_or_default(),
+        ])
+    }
+
+    pub fn stage_pod(&self, StageRun { run, stage: first, .. }: &StageRun, copy: u64) -> Pod {
+        let folder = self.copy_folder(copy);
+        let resources = self.package.resources.as_ref().and_then(|resources| resources.requirements());
+        let mut ours = self.agent_env(copy);
+        ours.push(variable(env::SKIP_CHECKS, agent::format_skip_checks(&self.package.skip_checks)));
+        let theirs = self.package.env.iter().filter(|theirs| ours.iter().all(|it| it.name != theirs.name));
+        let env: Vec<_> = theirs.chain(&ours).cloned().collect();
+        let container =
+            |name, args| Container { resources: resources.clone(), ..self.agent_container(name, args, env.clone()) };
+        let mut containers = vec![self.copy_container(&folder)];
+        for &stage in stages_from(*first) {
+            let name = names::stage_container(self.name, stage);
+            match self.settings.agent_protocol.for_package(self.package) {
+                Protocol::V2 => containers.push(container(name, agent::run_args(stage, &folder))),
+                Protocol::V1 => containers.extend([
+                    container(name, agent::stage_args(stage, &folder)),
+                    container(names::check_container(self.name, stage), agent::check_args(stage, &folder)),
+                ]),
+            }
+        }
+        self.pod(run, *first, containers)
+    }
+
+    /// `copy` is `None` where no stage of ours has put the package on the host.
+    pub fn interrupt_pod(
+        &self,
+        InterruptRun { run, interrupt, .. }: &InterruptRun,
+        stage: Stage,
+        copy: Option<u64>,
+    ) -> Pod {
+        let folder = self.copy_folder(copy.unwrap_or(run.id));
+        let amounts = BTreeMap::from(
+            [("cpu", "500m"), ("memory", "256Mi")].map(|(name, it)| (name.to_owned(), Quantity(it.into()))),
+        );
+        let resources = ResourceRequirements { requests: Some(amounts.clone()), limits: Some(amounts), claims: None };
+        let args = agent::interrupt_args(&folder, &InterruptData::from(interrupt));
+        let container = self.agent_container(names::INTERRUPT_CONTAINER.to_owned(), args, self.agent_env(run.id));
+        let copier = copy.is_none().then(|| self.copy_container(&folder));
+        self.pod(
+            run,
+            stage,
+            copier.into_iter().chain([Container { resources: Some(resources), ..container }]).collect(),
+        )
+    }
+
+    fn pod(&self, run: &Run, stage: Stage, mut containers: Vec<Container>) -> Pod {
+        let main = containers.pop();
+        let mut metadata = self.metadata(run, stage);
+        let host = HostPathVolumeSource { path: "/".to_owned(), type_: None };
+        let mut volumes =
+            vec![Volume { name: names::ROOT_VOLUME.to_owned(), host_path: Some(host), ..Volume::default() }];
+        let copies = !containers.is_empty();
+        if copies {
+            metadata.annotations.get_or_insert_default().extend(metadata::annotations(self));
+            volumes.push(metadata::volume());
+            volumes.extend(self.resource.config(self.name).config_map.clone().map(|name| Volume {
+                name: names::CONFIG_VOLUME.to_owned(),
+                config_map: Some(ConfigMapVolumeSource { name, ..ConfigMapVolumeSource::default() }),
+                ..Volume::default()
+            }));
+        }
+        // With no time limit, so that the Pod outlasts a slow reboot.
+        let outages =
+            [keys::NOT_READY_TAINT, keys::UNREACHABLE_TAINT].map(|key| toleration_of_key(key, Some("NoExecute")));
+        let spec = PodSpec {
+            node_name: Some(self.node.name.to_string()),
+            host_pid: Some(true),
+            host_network: Some(true),
+            restart_policy: Some("Never".to_owned()),
+            automount_service_account_token: Some(false),
+            enable_service_links: Some(false),
+            image_pull_secrets: self.settings.image_pull_secret.clone().map(|name| vec![LocalObjectReference { name }]),
+            termination_grace_period_seconds: self
+                .package
+                .graceful_shutdown_seconds()
+                .filter(|_| !stage.is_interrupt()),
+            tolerations: Some(self.resource.tolerations.iter().cloned().chain(outages).collect()),
+            init_containers: copies.then_some(containers),
+            containers: main.into_iter().collect(),
+            volumes: Some(volumes),
+            ..PodSpec::default()
+        };
+        Pod { metadata, spec: Some(spec), status: None }
+    }
+
+    fn metadata(&self, run: &Run, stage: Stage) -> ObjectMeta {
+        let Self { resource, name: package, .. } = *self;
+        let (version, node) = (self.package.version.as_str(), &*self.node.name);
+        let labels = [
+            (keys::NAME, resource.name.to_string()),
+            (keys::PACKAGE, names::package_label(package, version)),
+            (keys::STAGE, stage.to_string()),
+            (keys::NODE, names::node_label(node)),
+            (keys::GENERATION, resource.generation.to_string()),
+            (RUN_LABEL, run.id.to_string()),
+            (ATTEMPT_LABEL, run.attempt.to_string()),
+        ];
+        let interrupt = stage.is_interrupt().then(|| (keys::INTERRUPT, keys::INTERRUPT_VALUE.to_owned()));
+        let annotation = PackageAnnotation {
+            name: package.to_owned(),
+            version: version.to_owned(),
+            resource: resource.name.to_string(),
+            stage,
+            image: self.package.repository().to_owned(),
+            container_sha: self.package.digest().unwrap_or_default().to_owned(),
+        };
+        let name = names::PodName {
+            resource: &resource.name,
+            package,
+            version,
+            stage,
+            node,
+            run: run.id,
+            attempt: run.attempt,
+        };
+        ObjectMeta {
+            name: Some(names::pod(&name)),
+            namespace: Some(self.settings.namespace.clone()),
+            labels: Some(labels.into_iter().chain(interrupt).map(|(key, value)| (key.to_owned(), value)).collect()),
+            annotations: serde_json::to_string(&annotation).ok().map(|json| [(keys::PACKAGE.to_owned(), json)].into()),
+            owner_references: Some(vec![resource.owner_reference()]),
+            ..ObjectMeta::default()
+        }
+    }
+
+    fn copy_container(&self, folder: &str) -> Container {
+        // A file at a time, which leaves the image's own files beside them visible and brings no symlinks.
+        let file = |volume: &str, folder: &str, key: &str| VolumeMount {
+            name: volume.to_owned(),
+            mount_path: format!("{folder}/{key}"),
+            sub_path: Some(key.to_owned()),
+            read_only: Some(true),
+            ..VolumeMount::default()
+        };
+        let mut container = host_container(names::init_container(self.name), self.package.image_reference());
+        let node_files = metadata::FILES.iter().map(|key| file(names::METADATA_VOLUME, agent::METADATA_DIR, key));
+        let config_files = self.package.config_map.keys().map(|key| file(names::CONFIG_VOLUME, agent::CONFIG_DIR, key));
+        container.volume_mounts.get_or_insert_default().extend(node_files.chain(config_files));
+        Container {
+            image_pull_policy: Some("Always".to_owned()),
+            command: Some(["/bin/sh", "-c", COPY_SCRIPT].map(str::to_owned).into()),
+            env: Some(vec![variable(env::SKYHOOK_DIR, folder.to_owned())]),
+            resources: self.package.resources.as_ref().and_then(|resources| resources.requirements()),
+            ..container
+        }
+    }
+
+    fn agent_container(&self, name: String, args: Vec<String>, env: Vec<EnvVar>) -> Container {
+        Container { args: Some(args), env: Some(env), ..host_container(name, self.agent_image().to_owned()) }
+    }
+
+    fn agent_image(&self) -> &str {
+        self.package.agent_override().unwrap_or(&self.settings.agent_image)
+    }
+
+    fn agent_env(&self, number: u64) -> Vec<EnvVar> {
+        let Self { settings, resource, .. } = self;
+        let under = |root: &str| format!("{}/{}", root.trim_end_matches('/'), resource.name);
+        vec![
+            variable(env::LOG_DIR, under(&settings.agent_log_root)),
+            variable(env::ROOT_DIR, under(&settings.copy_dir_root)),
+            variable(env::COPY_RESOLV, false.to_string()),
+            variable(
+                env::RESOURCE_ID,
+                agent::resource_id(&resource.name, &resource.uid, number, self.name, &self.package.version),
+            ),
+            variable(env::NODE_ORDER, self.order.to_string()),
+        ]
+    }
+
+    fn copy_folder(&self, copy: u64) -> String {
+        let Self { settings, resource, name, package, .. } = self;
+        agent::copy_dir(&settings.copy_dir_root, &resource.name, name, &package.version, &resource.uid, copy)
+    }
+}
+
+fn host_container(name: String, image: String) -> Container {
+    let root = VolumeMount {
+        name: names::ROOT_VOLUME.to_owned(),
+        mount_path: agent::HOST_ROOT.to_owned(),
+        mount_propagation: Some("HostToContainer".to_owned()),
+        ..VolumeMount::default()
+    };
+    Container {
+        name,
+        image: Some(image),
+        security_context: Some(SecurityContext { privileged: Some(true), ..SecurityContext::default() }),
+        termination_message_policy: Some("FallbackToLogsOnError".to_owned()),
+        volume_mounts: Some(vec![root]),
+        ..Container::default()
+    }
+}
+
+fn variable(name: &str, value: String) -> EnvVar {
+    EnvVar { name: name.to_owned(), value: Some(value), value_from: None }
+}

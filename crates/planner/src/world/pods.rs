@@ -1,0 +1,115 @@
+//! Package Pods by node, and which finished ones to let go.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::World;
+use crate::{
+    observed::{Name, PackagePod, is_older},
+    time,
+};
+
+/// Succeeded Pods are kept for their logs, but not so many that they weigh on the API server.
+const MAX_SUCCEEDED: usize = 1000;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Pods {
+    by_node: BTreeMap<Name, Vec<PackagePod>>,
+    /// The newest version that the watch has delivered.
+    watched_through: String,
+}
+
+/// Pods that no node's plan needs any more.
+#[derive(Debug, Default)]
+pub struct Expired<'a> {
+    pub pods: Vec<&'a PackagePod>,
+    pub next: Option<Timestamp>,
+}
+
+impl World {
+    pub fn pods_on(&self, node: &str) -> &[PackagePod] {
+        self.pods.by_node.get(node).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &PackagePod> {
+        self.pods.by_node.values().flatten()
+    }
+
+    pub fn observe_pod(&mut self, pod: PackagePod) {
+        self.advance_pod_watch(&pod);
+        self.store_pod(pod);
+    }
+
+    /// Takes in a reply, unless the watch is past it and may have seen the Pod deleted.
+    pub fn refresh_pod(&mut self, pod: PackagePod) {
+        if is_older(&self.pods.watched_through, &pod.resource_version) {
+            self.store_pod(pod);
+        }
+    }
+
+    pub fn forget_pod(&mut self, pod: &PackagePod) {
+        self.advance_pod_watch(pod);
+        let Some(pods) = self.pods.by_node.get_mut(&pod.node) else { return };
+        pods.retain(|known| known.uid != pod.uid);
+        if pods.is_empty() {
+            self.pods.by_node.remove(&pod.node);
+        }
+        self.due.nodes.insert(pod.node.clone());
+    }
+
+    /// Notes a delete that was accepted, so that it is not sent again before the watch shows it.
+    pub fn note_pod_deleted(&mut self, node: &str, uid: &str) {
+        let pods = self.pods.by_node.get_mut(node).into_iter().flatten();
+        pods.filter(|pod| pod.uid == uid).for_each(|pod| pod.terminating = true);
+    }
+
+    fn advance_pod_watch(&mut self, pod: &PackagePod) {
+        if is_older(&self.pods.watched_through, &pod.resource_version) {
+            self.pods.watched_through.clone_from(&pod.resource_version);
+        }
+    }
+
+    fn store_pod(&mut self, mut pod: PackagePod) {
+        let pods = self.pods.by_node.entry(pod.node.clone()).or_default();
+        let node = pod.node.clone();
+        match pods.iter_mut().find(|known| known.name == pod.name) {
+            Some(known) if is_older(&pod.resource_version, &known.resource_version) => return,
+            Some(known) => {
+                known.resource_version.clone_from(&pod.resource_version);
+                pod.terminating |= known.terminating && known.uid == pod.uid;
+                if *known == pod {
+                    return;
+                }
+                *known = pod;
+            }
+            None => {
+                pods.reserve_exact(1);
+                pods.push(pod);
+            }
+        }
+        self.due.nodes.insert(node);
+    }
+
+    /// Succeeded Pods that are past their time or their number, and Pods whose node is gone.
+    pub fn expired_pods(&self, now: Timestamp) -> Expired<'_> {
+        let mut expired = Expired::default();
+        let mut succeeded = Vec::new();
+        for pod in self.pods().filter(|pod| !pod.terminating) {
+            let Some((run, _)) = pod.run else { continue };
+            let standing = self.rollout(&pod.resource).and_then(|rollout| rollout.standing(&pod.node));
+            let is_needed = standing.is_some_and(|it| it.corrupt.is_some() || it.runs.contains(&run));
+            if self.node(&pod.node).is_none() {
+                expired.pods.push(pod);
+            } else if pod.has_succeeded() && !is_needed {
+                succeeded.push((time::after(pod.finished_at(), self.settings.succeeded_pod_ttl), pod));
+            }
+        }
+        succeeded.sort_by_key(|(expiry, _)| *expiry);
+        let stale = succeeded.partition_point(|(expiry, _)| *expiry <= now);
+        let (gone, kept) = succeeded.split_at(stale.max(succeeded.len().saturating_sub(MAX_SUCCEEDED)));
+        expired.pods.extend(gone.iter().map(|(_, pod)| *pod));
+        expired.next = kept.first().map(|(expiry, _)| *expiry);
+        expired
+    }
+}

@@ -1,0 +1,69 @@
+//! What carrying out a node's plan taught, for its next plan to act on.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::World;
+use crate::{ledger::BlockerReason, node::NodePlan, observed::Name};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Refusals {
+    /// By the pod's UID.
+    evictions: BTreeMap<String, Refusal>,
+    /// By run and attempt.
+    creations: BTreeMap<(u64, u32), String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    pub reason: BlockerReason,
+    pub detail: String,
+    pub at: Timestamp,
+    pub count: u32,
+}
+
+impl World {
+    /// Call once a plan's patch is stored, and before its other steps.
+    pub fn note_plan(&mut self, node: &Name, plan: &NodePlan) {
+        if let Some(refusals) = self.refusals.get_mut(node) {
+            refusals.creations.clear();
+            if !plan.watches_workloads {
+                self.refusals.remove(node);
+            }
+        }
+        for (resource, is_empty) in &plan.emptiness {
+            if let Some(rollout) = self.rollouts.iter_mut().find(|rollout| rollout.resource.name == *resource) {
+                rollout.emptiness.insert(node.clone(), *is_empty);
+                rollout.allocation_due |= is_empty;
+            }
+        }
+    }
+
+    pub fn note_eviction_refused(
+        &mut self,
+        node: &Name,
+        uid: &str,
+        reason: BlockerReason,
+        detail: String,
+        at: Timestamp,
+    ) {
+        let evictions = &mut self.refusals.entry(node.clone()).or_default().evictions;
+        let count = evictions.get(uid).map_or(1, |earlier| earlier.count.saturating_add(1));
+        evictions.insert(uid.to_owned(), Refusal { reason, detail, at, count });
+        self.due.nodes.insert(node.clone());
+    }
+
+    pub fn note_pod_refused(&mut self, node: &Name, run: (u64, u32), cause: String) {
+        self.refusals.entry(node.clone()).or_default().creations.insert(run, cause);
+        self.due.nodes.insert(node.clone());
+    }
+
+    pub(crate) fn eviction_refusal(&self, node: &str, uid: &str) -> Option<&Refusal> {
+        self.refusals.get(node)?.evictions.get(uid)
+    }
+
+    pub(crate) fn pod_refusal(&self, node: &str, run: (u64, u32)) -> Option<&str> {
+        self.refusals.get(node)?.creations.get(&run).map(String::as_str)
+    }
+}
