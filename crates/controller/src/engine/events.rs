@@ -1,0 +1,70 @@
+//! Publishes Events in the background, so that no rollout waits on one.
+
+use k8s_openapi::api::core::v1::{Node, ObjectReference};
+use kube::{
+    Client, Resource,
+    runtime::events::{self, EventType, Recorder, Reporter},
+};
+use nodewright_planner::event::Event;
+use nodewright_types::NodeWright;
+use tokio::sync::mpsc;
+
+use super::Engine;
+
+/// Past this backlog an Event is only logged.
+const BACKLOG: usize = 2048;
+
+pub(super) struct Sink(mpsc::Sender<Box<(events::Event, ObjectReference)>>);
+
+impl Sink {
+    pub fn new(client: Client) -> (Self, impl Future<Output = ()>) {
+        let (sender, mut receiver) = mpsc::channel::<Box<(events::Event, ObjectReference)>>(BACKLOG);
+        let publisher = async move {
+            let reporter = Reporter::from("nodewright-controller");
+            while let Some(queued) = receiver.recv().await {
+                // A recorder that is kept folds events with different notes into one, and loses the later causes.
+                let recorder = Recorder::new(client.clone(), reporter.clone());
+                if let Err(error) = recorder.publish(&queued.0, &queued.1).await {
+                    tracing::warn!(%error, reason = queued.0.reason, "cannot publish an event");
+                }
+            }
+        };
+        (Self(sender), publisher)
+    }
+
+    pub fn publish(&self, engine: &Engine, node: Option<&str>, events: &[Event]) {
+        for Event { kind, resource, note } in events {
+            match kind.is_warning {
+                true => tracing::warn!(nodewright = %resource, node, action = kind.action, "{note}"),
+                false => tracing::info!(nodewright = %resource, node, action = kind.action, "{note}"),
+            }
+            let (node, resource) = engine.read(|world| {
+                let node = node.and_then(|name| world.node(name)).map(|it| reference::<Node>(&it.name, &it.uid));
+                (node, world.rollout(resource).map(|it| reference::<NodeWright>(it.name(), &it.resource.uid)))
+            });
+            for (is_wanted, regarding, related) in
+                [(kind.on_node, &node, &resource), (kind.on_resource, &resource, &node)]
+            {
+                let Some(regarding) = regarding.clone().filter(|_| is_wanted) else { continue };
+                let event = events::Event {
+                    type_: if kind.is_warning { EventType::Warning } else { EventType::Normal },
+                    reason: kind.reason.to_owned(),
+                    note: Some(note.clone()),
+                    action: kind.action.to_owned(),
+                    secondary: related.clone(),
+                };
+                let _ = self.0.try_send(Box::new((event, regarding)));
+            }
+        }
+    }
+}
+
+fn reference<K: Resource<DynamicType = ()>>(name: &str, uid: &str) -> ObjectReference {
+    ObjectReference {
+        api_version: Some(K::api_version(&()).into_owned()),
+        kind: Some(K::kind(&()).into_owned()),
+        name: Some(name.to_owned()),
+        uid: Some(uid.to_owned()),
+        ..ObjectReference::default()
+    }
+}

@@ -1,0 +1,76 @@
+//! The rollout engine. Watches feed the planner's [`World`]; whatever that says is due gets planned and carried out.
+
+mod dispatch;
+mod error;
+mod events;
+mod feeds;
+mod node;
+mod pods;
+mod queue;
+mod resource;
+mod workloads;
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use nodewright_planner::{Settings, World, observed::Name};
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+
+use crate::{client::Clients, metrics::Metrics};
+
+pub(crate) struct Engine {
+    pub clients: Clients,
+    pub settings: Arc<Settings>,
+    metrics: Metrics,
+    world: Mutex<World>,
+    /// Wakes the dispatcher.
+    changed: Notify,
+    /// Wakes the sweeper of finished Pods.
+    pods_changed: Notify,
+    workloads: workloads::Watches,
+    events: events::Sink,
+    /// When each NodeWright's status may next be worked out.
+    next_report: Mutex<HashMap<Name, Instant>>,
+}
+
+impl Engine {
+    fn read<R>(&self, read: impl FnOnce(&World) -> R) -> R {
+        read(&self.world.lock())
+    }
+
+    pub fn update<R>(&self, update: impl FnOnce(&mut World) -> R) -> R {
+        let result = update(&mut self.world.lock());
+        self.changed.notify_one();
+        result
+    }
+}
+
+/// Runs until dropped. Everything is listed afresh before anything is granted or written.
+pub async fn run(clients: Clients, settings: Arc<Settings>, metrics: Metrics) {
+    let (events, publisher) = events::Sink::new(clients.retrying.clone());
+    let engine = Arc::new(Engine {
+        world: Mutex::new(World::new(settings.clone())),
+        clients,
+        settings,
+        metrics,
+        changed: Notify::new(),
+        pods_changed: Notify::new(),
+        workloads: workloads::Watches::default(),
+        events,
+        next_report: Mutex::default(),
+    });
+    let (feeds, listings): (Vec<_>, Vec<_>) = feeds::all(&engine).into_iter().map(|it| (it.run, it.listed)).unzip();
+    let work = async {
+        join_all(listings).await;
+        let (nodes, nodewrights) = engine.read(|world| (world.nodes().len(), world.rollouts().len()));
+        tracing::info!(nodes, nodewrights, "listed the cluster");
+        tokio::join!(dispatch::run(&engine), pods::sweep(&engine))
+    };
+    tokio::join!(join_all(feeds), work, publisher);
+}
+
+fn until(time: Timestamp) -> std::time::Duration {
+    time.duration_since(Timestamp::now()).try_into().unwrap_or_default()
+}

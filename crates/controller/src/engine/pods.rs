@@ -1,0 +1,106 @@
+//! Creating, stopping and clearing away package Pods.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use kube::{
+    Api,
+    api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
+    core::Request,
+};
+use nodewright_planner::{
+    node::{Launch, PodRef},
+    observed::{Name, PackagePod, Slim},
+};
+use nodewright_types::text;
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use super::{
+    Engine,
+    error::{CONFLICT, Context, Error, INVALID, NOT_FOUND, unless},
+    until,
+};
+
+/// Answers that mean the Pod was not created and will not be: admission, a quota, a missing namespace.
+const REFUSALS: [u16; 5] = [400, 403, NOT_FOUND, 413, INVALID];
+
+const SWEEP_REST: Duration = Duration::from_secs(2);
+const SWEEPS_AT_ONCE: usize = 4;
+
+pub(super) async fn create(engine: &Engine, node: &Name, Launch { run, pod }: &Launch) -> Result<(), Error> {
+    let name = pod.metadata.name.as_deref().unwrap_or_default();
+    // Built by hand so that the reply is decoded into the slim type.
+    let send = async {
+        let body = serde_json::to_vec(pod).map_err(kube::Error::SerdeError)?;
+        let request = Request::new(pods(engine).resource_url()).create(&PostParams::default(), body);
+        engine.clients.retrying.request::<PackagePod>(request.map_err(kube::Error::BuildRequest)?).await
+    };
+    match unless(&[CONFLICT], send.await) {
+        Err(kube::Error::Api(status)) if REFUSALS.contains(&status.code) => {
+            tracing::warn!(%node, pod = name, cause = status.message, "the API server refused a package pod");
+            engine.update(|world| world.note_pod_refused(node, *run, text::safe(&status.message, 600)));
+        }
+        result => {
+            if let Some(created) = result.to("create pod", name)? {
+                tracing::debug!(%node, pod = name, "created a package pod");
+                engine.update(|world| world.refresh_pod(created));
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(super) async fn stop(engine: &Engine, PodRef { name, uid }: &PodRef) -> Result<(), Error> {
+    let patch = Patch::Merge(json!({"metadata": {"uid": uid}, "spec": {"activeDeadlineSeconds": 1}}));
+    let result = pods(engine).patch(name, &PatchParams::default(), &patch).await;
+    if let Some(stopped) = unless(&[NOT_FOUND, CONFLICT], result).to("stop pod", name)? {
+        engine.update(|world| world.refresh_pod(stopped.view));
+    }
+    Ok(())
+}
+
+pub(super) async fn delete(
+    engine: &Engine,
+    node: &str,
+    PodRef { name, uid }: &PodRef,
+    grace: Option<u32>,
+) -> Result<(), Error> {
+    unless(&[NOT_FOUND, CONFLICT], pods(engine).delete(name, &only(uid, grace)).await).to("delete pod", name)?;
+    engine.update(|world| world.note_pod_deleted(node, uid));
+    Ok(())
+}
+
+/// Deletes the very pod that was planned for, and not a successor of the same name.
+pub(super) fn only(uid: &str, grace_period_seconds: Option<u32>) -> DeleteParams {
+    let preconditions = Some(Preconditions { uid: Some(uid.to_owned()), resource_version: None });
+    DeleteParams { preconditions, grace_period_seconds, ..DeleteParams::default() }
+}
+
+/// Deletes finished Pods as they expire.
+pub(super) async fn sweep(engine: &Engine) {
+    loop {
+        let (expired, next) = engine.read(|world| {
+            let expired = world.expired_pods(Timestamp::now());
+            (expired.pods.iter().map(|pod| (pod.node.clone(), PodRef::from(*pod))).collect::<Vec<_>>(), expired.next)
+        });
+        let is_idle = expired.is_empty();
+        let deletions = stream::iter(expired).for_each_concurrent(SWEEPS_AT_ONCE, |(node, pod)| async move {
+            // Nothing of it runs, or no kubelet is left to say so.
+            if let Err(error) = delete(engine, &node, &pod, Some(0)).await {
+                tracing::warn!(%error, "cannot clear away a finished pod");
+            }
+        });
+        deletions.await;
+        sleep(SWEEP_REST).await;
+        if is_idle {
+            // Either way, it is time to look again.
+            let _ = timeout(next.map_or(Duration::MAX, until), engine.pods_changed.notified()).await;
+        }
+    }
+}
+
+fn pods(engine: &Engine) -> Api<Slim<PackagePod>> {
+    Api::namespaced(engine.clients.retrying.clone(), &engine.settings.namespace)
+}
