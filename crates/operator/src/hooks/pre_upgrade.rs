@@ -1,0 +1,60 @@
+//! Clears the way for `helm upgrade`.
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::{Api, Client, ResourceExt, api::ListParams};
+use nodewright_types::syntax;
+use tracing::info;
+
+use super::{CONTROL_PLANE, Target, delete, is_ours};
+
+const INSTANCE: &str = "app.kubernetes.io/instance";
+const NAME: &str = "app.kubernetes.io/name";
+
+/// Stops the release's Go operator and waits for its pods. Does nothing on an ordinary upgrade
+#[derive(clap::Args)]
+pub struct PreUpgrade {
+    #[command(flatten)]
+    target: Target,
+    /// The Helm release
+    #[arg(long)]
+    release: String,
+    /// The app.kubernetes.io/name that the new Deployment selects
+    #[arg(long)]
+    app_name: String,
+}
+
+impl PreUpgrade {
+    pub async fn run(self, client: Client) -> Result<()> {
+        ensure!(syntax::is_label_value(&self.release), "--release is not the name of a Helm release");
+        let deadline = self.target.deadline();
+        let api = Api::<Deployment>::namespaced(client.clone(), &self.target.namespace);
+        let deployments =
+            api.list(&ListParams::default().labels(CONTROL_PLANE)).await.context("could not list Deployments")?;
+        for deployment in deployments {
+            if let Some(reason) = self.obstacle(&deployment) {
+                info!(deployment = deployment.name_any(), reason, "replacing");
+                delete(&api, "Deployment", &deployment.name_any(), deployment.uid()).await?;
+            }
+        }
+        // Even when nothing was deleted: an earlier run may have timed out here.
+        let labels = format!("{CONTROL_PLANE},{INSTANCE}={}", self.release);
+        self.target.wait_for_pods(&client, &labels, |pod| !is_ours(&pod.metadata), deadline).await
+    }
+
+    /// Why the upgrade cannot roll over this Deployment.
+    fn obstacle(&self, deployment: &Deployment) -> Option<&'static str> {
+        let spec = deployment.spec.as_ref()?;
+        // The selector, not the labels: Argo CD rewrites the instance label.
+        let selector = spec.selector.match_labels.as_ref()?;
+        if selector.get(INSTANCE) != Some(&self.release) {
+            None
+        } else if !spec.template.metadata.as_ref().is_some_and(is_ours) {
+            Some("it runs the Go operator")
+        } else if deployment.name_any() == self.target.deployment && selector.get(NAME) != Some(&self.app_name) {
+            Some("its selector changes, and a selector cannot be edited")
+        } else {
+            None
+        }
+    }
+}

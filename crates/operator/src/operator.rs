@@ -1,0 +1,140 @@
+//! Wires the parts together: servers on every replica, the engine on the leader.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Result, anyhow};
+use futures::FutureExt;
+use nodewright_controller::{
+    client::{Clients, Fence},
+    engine,
+    lease::Candidate,
+    metrics::Metrics,
+};
+use nodewright_planner::{Settings, environment::Environment, settings::OPERATOR_VERSION};
+use nodewright_webhook::Webhooks;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::oneshot,
+    task::JoinSet,
+    time::{Instant, sleep_until, timeout},
+};
+use tracing::info;
+
+use crate::{connect, metrics_server, options::Options, probes, variable};
+
+/// The API server goes on calling a terminating pod until it sees the Service's endpoints change.
+const ADMISSION_LINGER: Duration = Duration::from_secs(2);
+/// For admission requests in flight.
+const ADMISSION_DRAIN: Duration = Duration::from_secs(2);
+
+/// Parts that are meant to run until the process ends. Dropping the set stops them.
+type Tasks = JoinSet<Result<()>>;
+
+pub async fn run() -> Result<()> {
+    let settings = Arc::new(Settings::from_environment(variable)?);
+    let options = Options::read(&Environment(variable))?;
+    let termination = termination()?;
+    info!(
+        version = OPERATOR_VERSION,
+        namespace = settings.namespace,
+        agent = settings.agent_image,
+        protocol = %settings.agent_protocol,
+        "starting"
+    );
+
+    let metrics = Metrics::new(options.publish_legacy_metrics)?;
+    #[cfg(target_os = "linux")]
+    metrics.registry().register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+    let connection = connect(metrics.clone()).await?;
+
+    let (mut servers, mut admission) = (Tasks::new(), Tasks::new());
+    let (stop_admission, admission_stopped) = oneshot::channel::<()>();
+    let mut readiness = None;
+    if options.enable_webhooks {
+        let names = nodewright_webhook::Settings {
+            namespace: settings.namespace.clone(),
+            service_name: options.webhook_service,
+            secret_name: options.webhook_secret,
+            operator: Arc::clone(&settings),
+        };
+        let webhooks = Webhooks::new(connection.unfenced().retrying, names, metrics.registry())?;
+        readiness = Some(webhooks.readiness());
+        let listener = options.webhook_address.listen("webhook")?;
+        let stopped = async move { admission_stopped.await.unwrap_or_default() };
+        admission.spawn(async move { Ok(webhooks.run(listener, stopped).await?) });
+    }
+    if let Some(address) = options.metrics_address {
+        let client = connection.unfenced().direct;
+        servers.spawn(metrics_server::serve(address.listen("metrics")?, client, metrics.clone()));
+    }
+    if let Some(address) = options.probe_address {
+        servers.spawn(probes::serve(address.listen("probes")?, readiness));
+    }
+
+    let mut signalled = Instant::now();
+    let shutdown = async {
+        termination.await;
+        info!("shutting down");
+        signalled = Instant::now();
+    };
+    let work = async {
+        if options.leader_election {
+            let fence = Fence::default();
+            let work = lead(connection.fenced(fence.clone()), Arc::clone(&settings), metrics.clone());
+            let candidate =
+                Candidate::new(connection.unfenced().direct, &settings.namespace, identity(), fence, metrics);
+            candidate.lead(work, shutdown).await?.map_or(Ok(()), Err)
+        } else {
+            metrics.set_leader(true);
+            tokio::select! {
+                error = lead(connection.unfenced(), settings, metrics) => Err(error),
+                () = shutdown => Ok(()),
+            }
+        }
+    };
+    tokio::select! {
+        outcome = work => outcome?,
+        error = first_failure(&mut servers) => return Err(error),
+        error = first_failure(&mut admission) => return Err(error),
+    }
+
+    if options.enable_webhooks {
+        sleep_until(signalled + ADMISSION_LINGER).await;
+        drop(stop_admission);
+        // An idle connection that outlasts this is no reason to fail.
+        let _ = timeout(ADMISSION_DRAIN, admission.join_next()).await;
+    }
+    Ok(())
+}
+
+/// The leader's work. Returns only if a part of it fails.
+async fn lead(clients: Clients, settings: Arc<Settings>, metrics: Metrics) -> anyhow::Error {
+    let mut tasks = Tasks::new();
+    tasks.spawn(engine::run(clients, settings, metrics).map(Ok));
+    first_failure(&mut tasks).await
+}
+
+async fn first_failure(tasks: &mut Tasks) -> anyhow::Error {
+    match tasks.join_next().await {
+        None => std::future::pending().await,
+        Some(Ok(Ok(()))) => anyhow!("a part of the operator stopped unexpectedly"),
+        Some(Ok(Err(error))) => error,
+        Some(Err(panic)) => panic.into(),
+    }
+}
+
+/// Listens from now on, so that a signal during start-up is not lost.
+fn termination() -> Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+/// The pod's name, and a part that differs when its container restarts.
+fn identity() -> String {
+    format!("{}_{:016x}", variable("HOSTNAME").as_deref().unwrap_or("nodewright"), rand::random::<u64>())
+}
