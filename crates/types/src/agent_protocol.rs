@@ -1,0 +1,181 @@
+//! How the operator calls the agent: arguments, variables and paths.
+
+use std::{fmt, str::FromStr};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
+
+use crate::{Interrupt, InterruptType, Package, Stage, UnknownValue, text};
+
+/// Where the host's root is mounted in a package's containers.
+pub const HOST_ROOT: &str = "/root";
+/// Where a package image keeps its files.
+pub const PACKAGE_DIR: &str = "/skyhook-package";
+pub const CONFIG_DIR: &str = "/skyhook-package/configmaps";
+pub const METADATA_DIR: &str = "/skyhook-package/node-metadata";
+
+pub const RUN: &str = "run";
+pub const ROOT_FLAG: &str = "--root";
+pub const COPY_FLAG: &str = "--copy";
+pub const INTERRUPT: &str = "interrupt";
+
+/// The names of the environment variables.
+pub mod env {
+    pub const RESOURCE_ID: &str = "SKYHOOK_RESOURCE_ID";
+    pub const ROOT_DIR: &str = "SKYHOOK_ROOT_DIR";
+    pub const LOG_DIR: &str = "SKYHOOK_LOG_DIR";
+    pub const DATA_DIR: &str = "SKYHOOK_DATA_DIR";
+    pub const SKYHOOK_DIR: &str = "SKYHOOK_DIR";
+    pub const NODE_ORDER: &str = "SKYHOOK_NODE_ORDER";
+    pub const COPY_RESOLV: &str = "COPY_RESOLV";
+    pub const ALWAYS_RUN_STEP: &str = "OVERLAY_ALWAYS_RUN_STEP";
+    pub const WRITE_LOGS: &str = "SKYHOOK_AGENT_WRITE_LOGS";
+    pub const STEP_ROOT: &str = "STEP_ROOT";
+    pub const PREVIOUS_VERSION: &str = "PREVIOUS_VERSION";
+    pub const CURRENT_VERSION: &str = "CURRENT_VERSION";
+    /// Carries `skipChecks`. A package's `env` may not set it.
+    pub const SKIP_CHECKS: &str = "NODEWRIGHT_SKIP_CHECKS";
+
+    /// The variables that the operator sets after a package's own, so that its values win.
+    pub const SET_BY_OPERATOR: [&str; 5] = [LOG_DIR, ROOT_DIR, COPY_RESOLV, RESOURCE_ID, NODE_ORDER];
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("the agent protocol {} is not v1 or v2", text::quoted(.0))]
+    Protocol(String),
+    #[error("the interrupt data is not base64: {0}")]
+    Base64(String),
+    #[error("the interrupt data is not valid: {0}")]
+    Json(String),
+}
+
+/// Which arguments an agent understands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Protocol {
+    /// Any agent: a stage and its check are separate calls.
+    V1,
+    /// Ours: one call runs a stage and its check.
+    #[default]
+    V2,
+}
+
+impl Protocol {
+    /// The protocol for one package, given the operator's. Nothing is known of an agent that the package names.
+    pub fn for_package(self, package: &Package) -> Self {
+        if package.agent_override().is_some() { Self::V1 } else { self }
+    }
+}
+
+impl FromStr for Protocol {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match text {
+            "v1" => Ok(Self::V1),
+            "v2" => Ok(Self::V2),
+            _ => Err(Error::Protocol(text.to_owned())),
+        }
+    }
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::V1 { "v1" } else { "v2" })
+    }
+}
+
+/// Runs a stage and then its check. A v1 agent exits 2 on these arguments.
+pub fn run_args(stage: Stage, copy: &str) -> Vec<String> {
+    [RUN, stage.as_str(), ROOT_FLAG, HOST_ROOT, COPY_FLAG, copy].map(String::from).into()
+}
+
+/// Runs a stage alone.
+pub fn stage_args(stage: Stage, copy: &str) -> Vec<String> {
+    [stage.as_str(), HOST_ROOT, copy].map(String::from).into()
+}
+
+/// Runs a stage's check alone.
+pub fn check_args(stage: Stage, copy: &str) -> Vec<String> {
+    [&format!("{stage}-check"), HOST_ROOT, copy].map(String::from).into()
+}
+
+pub fn interrupt_args(copy: &str, data: &InterruptData) -> Vec<String> {
+    [INTERRUPT, HOST_ROOT, copy, &data.encode()].map(String::from).into()
+}
+
+/// The host folder that a package is copied to for one run.
+pub fn copy_dir(root: &str, resource: &str, package: &str, version: &str, uid: &str, run: u64) -> String {
+    format!("{}/{resource}/{package}-{version}-{uid}-{run}", root.trim_end_matches('/'))
+}
+
+/// The value of [`env::RESOURCE_ID`]. Packages split it at its underscores.
+pub fn resource_id(resource: &str, uid: &str, number: u64, package: &str, version: &str) -> String {
+    format!("{resource}-{uid}-{number}_{package}_{version}")
+}
+
+/// The value of [`env::SKIP_CHECKS`].
+pub fn format_skip_checks(stages: &[Stage]) -> String {
+    stages.iter().map(|stage| stage.as_str()).collect::<Vec<_>>().join(",")
+}
+
+pub fn parse_skip_checks(value: &str) -> Result<Vec<Stage>, UnknownValue> {
+    value.split(',').filter(|word| !word.is_empty()).map(str::parse).collect()
+}
+
+/// The last argument of an interrupt.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InterruptData {
+    #[serde(rename = "type")]
+    pub kind: InterruptKind,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<String>,
+}
+
+/// The agent's name for an [`InterruptType`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InterruptKind {
+    NodeRestart,
+    ServiceRestart,
+    RestartAllServices,
+    NoOp,
+    /// Accepted by agents, and never sent.
+    ScriptInterrupt,
+}
+
+impl InterruptKind {
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::NodeRestart => "node_restart",
+            Self::ServiceRestart => "service_restart",
+            Self::RestartAllServices => "restart_all_services",
+            Self::NoOp => "no_op",
+            Self::ScriptInterrupt => "script_interrupt",
+        }
+    }
+}
+
+impl From<&Interrupt> for InterruptData {
+    fn from(interrupt: &Interrupt) -> Self {
+        let (kind, services) = match interrupt.type_ {
+            InterruptType::Reboot => (InterruptKind::NodeRestart, Vec::new()),
+            InterruptType::Service => (InterruptKind::ServiceRestart, interrupt.services.clone()),
+            InterruptType::RestartAllServices => (InterruptKind::RestartAllServices, Vec::new()),
+            InterruptType::Noop => (InterruptKind::NoOp, Vec::new()),
+        };
+        Self { kind, services }
+    }
+}
+
+impl InterruptData {
+    /// JSON in base64.
+    pub fn encode(&self) -> String {
+        BASE64_STANDARD.encode(crate::compact_json(self))
+    }
+
+    pub fn decode(data: &str) -> Result<Self, Error> {
+        let json = BASE64_STANDARD.decode(data).map_err(|error| Error::Base64(error.to_string()))?;
+        serde_json::from_slice(&json).map_err(|error| Error::Json(text::safe(&error.to_string(), 200)))
+    }
+}

@@ -1,0 +1,32 @@
+//! The custom resources. Doc comments on their fields become the descriptions in the CRDs and the API reference.
+
+mod enums;
+mod equality;
+mod kinds;
+mod package;
+mod policy;
+mod spec;
+mod status;
+
+pub use enums::{InterruptType, Sequencing, Stage, State, Status, UnknownValue};
+pub use kinds::{DeploymentPolicy, LegacyDeploymentPolicy, NodeWright, Skyhook};
+pub use package::{Image, Interrupt, Package, Resources, Uninstall};
+pub use policy::{
+    Budget, Compartment, DEFAULT_COMPARTMENT, DefaultCompartment, DeploymentPolicySpec, ExponentialStrategy,
+    FixedStrategy, Growth, LinearStrategy, Strategy, StrategySettings,
+};
+pub use spec::{
+    DEFAULT_PRIORITY, DeploymentPolicyOptions, DrainConfig, DrainSettings, InterruptionBudget, MaintenanceWindow,
+    NodeWrightSpec, RequiredCondition, ReturnToService,
+};
+pub use status::{BatchState, CompartmentStatus, NodeWrightStatus};
+
+/// For `skip_serializing_if`.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A count from the API as a size. Validation refuses negative ones.
+fn size(count: i64) -> usize {
+    usize::try_from(count).unwrap_or(0)
+}
