@@ -1,0 +1,105 @@
+//! Live reads for the rules and warnings that need them. Nothing is cached, so nothing lags or takes memory.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kube::Client;
+use kube::api::{GetParams, ListParams};
+use kube::core::Request;
+use nodewright_types::keys::Prefix;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
+
+use super::endpoint::Subject;
+use super::object::Object;
+use crate::call::{CallError, call};
+
+// A Skyhook edit makes two gets and one list, which together stay under the API server's 10 s.
+const GET_TIMEOUT: Duration = Duration::from_secs(2);
+const LIST_TIMEOUT: Duration = Duration::from_secs(5);
+const NODES_PER_PAGE: u32 = 250;
+const ROLLOUTS_PER_PAGE: u32 = 20;
+const LISTS_AT_ONCE: usize = 4;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct NodeMetadata {
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+struct Node {
+    metadata: NodeMetadata,
+}
+
+#[derive(Deserialize)]
+struct Page<T> {
+    metadata: kube::core::ListMeta,
+    items: Option<Vec<T>>,
+}
+
+pub struct Lookup {
+    client: Client,
+    lists: Semaphore,
+}
+
+impl Lookup {
+    pub fn new(client: Client) -> Self {
+        Self { client, lists: Semaphore::new(LISTS_AT_ONCE) }
+    }
+
+    pub async fn get(&self, subject: Subject, group: Prefix, name: &str) -> Result<Option<Object>, CallError> {
+        // The name is a user's text and becomes part of a URL.
+        if !nodewright_types::syntax::is_dns_subdomain(name) {
+            return Ok(None);
+        }
+        let read = async {
+            let request = Request::new(subject.path(group)).get(name, &GetParams::default());
+            or_absent(self.client.request(request.map_err(kube::Error::BuildRequest)?).await)
+        };
+        call(format!("read {} {name}", subject.kind(group)), GET_TIMEOUT, read).await
+    }
+
+    /// Visits every NodeWright or Skyhook. There are none while their CRD is not installed.
+    pub async fn each_rollout(&self, group: Prefix, visit: impl FnMut(Object)) -> Result<(), CallError> {
+        let request = Request::new(Subject::Rollout.path(group));
+        let pages = self.each(ListParams::default().limit(ROLLOUTS_PER_PAGE), |params| request.list(params), visit);
+        let action = format!("list {}s", Subject::Rollout.kind(group));
+        call(action, LIST_TIMEOUT, async { or_absent(pages.await).map(drop) }).await
+    }
+
+    /// Visits every Node that matches a label query.
+    pub async fn each_node(&self, query: &str, mut visit: impl FnMut(NodeMetadata)) -> Result<(), CallError> {
+        let request = Request::new("/api/v1/nodes");
+        let params = ListParams::default().labels(query).limit(NODES_PER_PAGE);
+        let pages = self.each(params, |params| request.list_metadata(params), |node: Node| visit(node.metadata));
+        call("list Nodes".to_owned(), LIST_TIMEOUT, pages).await
+    }
+
+    async fn each<T: DeserializeOwned>(
+        &self,
+        mut params: ListParams,
+        request: impl Fn(&ListParams) -> Result<axum::http::Request<Vec<u8>>, kube::core::request::Error>,
+        mut visit: impl FnMut(T),
+    ) -> kube::Result<()> {
+        let _turn = self.lists.acquire().await;
+        loop {
+            let page: Page<T> = self.client.request(request(&params).map_err(kube::Error::BuildRequest)?).await?;
+            page.items.into_iter().flatten().for_each(&mut visit);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn or_absent<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
+    match result {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        result => result.map(Some),
+    }
+}

@@ -1,0 +1,114 @@
+//! Validation of a NodeWright or Skyhook: gathers what the rules need to know, and asks them.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use nodewright_types::keys::{self, Prefix};
+use nodewright_types::validation::{self, Context};
+use nodewright_types::{DeploymentPolicySpec, NodeWrightSpec, Skyhook, selector};
+use tokio::time::timeout;
+
+use super::endpoint::Subject;
+use super::exposure::{self, Exposure};
+use super::installed::Installed;
+use super::legacy::Reach;
+use super::object::Object;
+use super::{Admission, Change, Denial, Edit, Verdict, accept};
+use crate::call::CallError;
+
+/// The most that warnings may add to an admission. Past it they are left out.
+const WARNING_TIMEOUT: Duration = Duration::from_secs(1);
+
+impl Admission {
+    pub(super) async fn write_rollout(&self, group: Prefix, change: Change<'_>) -> Verdict {
+        let Some(Edit { mut old, new }) = change.edit(NodeWrightSpec::same_as)? else { return Ok(Vec::new()) };
+        let name = change.new.name();
+        let mut warnings = Vec::new();
+        if group == Prefix::Legacy {
+            match self.consult_twin::<Skyhook>(Subject::Rollout, change).await? {
+                // Judged as the mirror's own write will be, so that an edit that we accept can flow.
+                Reach::Flows(twin) => old = twin.or(old),
+                Reach::Ignored(reason) => warnings.push(reason),
+            }
+        }
+
+        let policy = self.policy_of(group, change.new, &new).await?;
+        let policy_missing = new.policy_name().is_some() && policy.is_none();
+        let context = Context { agent_protocol: self.operator.agent_protocol, policy_missing };
+        warnings.extend(match &old {
+            Some(old) => self.check_update(name, old, &new, &context).await?,
+            None => accept(validation::node_wright(name, &new, &context))?,
+        });
+
+        if exposure::drains(&new) {
+            let policy = policy.and_then(|policy| policy.decode().ok());
+            match timeout(WARNING_TIMEOUT, self.exposure(name, &new, policy.as_ref())).await {
+                Ok(Ok(found)) => warnings.extend(found),
+                Ok(Err(error)) => tracing::warn!(name, %error, "admitted without the warnings about disruption"),
+                Err(_) => tracing::warn!(name, "admitted without the warnings about disruption, which took too long"),
+            }
+        }
+        Ok(warnings)
+    }
+
+    async fn policy_of(
+        &self,
+        group: Prefix,
+        object: &Object,
+        spec: &NodeWrightSpec,
+    ) -> Result<Option<Object>, CallError> {
+        let Some(name) = spec.policy_name() else { return Ok(None) };
+        let policy = self.lookup.get(Subject::Policy, group, name).await?;
+        // The mirror may write a Skyhook's twin before its policy's.
+        let is_twin = object.metadata.annotations.as_ref().is_some_and(|it| it.contains_key(keys::MIRRORED_FROM));
+        if policy.is_none() && group == Prefix::Current && is_twin {
+            return self.lookup.get(Subject::Policy, Prefix::Legacy, name).await;
+        }
+        Ok(policy)
+    }
+
+    async fn check_update(&self, name: &str, old: &NodeWrightSpec, new: &NodeWrightSpec, context: &Context) -> Verdict {
+        let mut installed = Installed::new(name);
+        if validation::needs_node_state(old, new) {
+            // No uninstall runs on a node that is not selected, so waiting for one there would never end.
+            self.lookup.each_node(&query(old), |node| installed.add_node(node)).await?;
+        }
+        let evidence = RefCell::new(None);
+        let report = validation::node_wright_update(name, old, new, context, |package, version| {
+            installed.evidence(package, version).map(|found| evidence.replace(Some(found))).is_some()
+        });
+        match evidence.into_inner() {
+            Some(evidence) if !report.is_valid() => Err(Denial::Invalid(format!("{} ({evidence})", report.summary()))),
+            _ => accept(report),
+        }
+    }
+
+    async fn exposure(
+        &self,
+        name: &str,
+        spec: &NodeWrightSpec,
+        policy: Option<&DeploymentPolicySpec>,
+    ) -> Result<Vec<String>, CallError> {
+        let ceiling = self.operator.max_unavailable;
+        let mut exposure = Exposure::new(spec, policy, ceiling);
+        // Under a fleet-wide ceiling budgets do not add up, and a percentage is of every node.
+        if ceiling.is_none() {
+            let note_other = |other: Object| {
+                if other.name() != name
+                    && let Ok(spec) = other.decode()
+                {
+                    exposure.add_other(other.name(), spec);
+                }
+            };
+            self.lookup.each_rollout(Prefix::Current, note_other).await?;
+        }
+        let query = if ceiling.is_none() { query(spec) } else { String::new() };
+        self.lookup.each_node(&query, |node| exposure.add_node(node)).await?;
+        Ok(exposure.warnings())
+    }
+}
+
+/// A stored selector that is not valid gives the empty query, which errs towards every node.
+fn query(spec: &NodeWrightSpec) -> String {
+    selector::to_query(&spec.node_selectors).unwrap_or_default()
+}
