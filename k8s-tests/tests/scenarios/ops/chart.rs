@@ -1,0 +1,199 @@
+use std::collections::BTreeSet;
+
+use super::*;
+
+const OPTIONAL: &str = "metrics.addServiceAccountBinding=true,metrics.serviceMonitor.enabled=true,\
+    metrics.prometheusRule.enabled=true,metrics.dashboard.enabled=true,rbac.createSkyhookViewerRole=true,\
+    rbac.createSkyhookEditorRole=true,rbac.createNodeWrightEditorRole=true";
+
+#[test]
+fn the_chart_passes_helm_lint() {
+    helm(&["lint", "--strict", "--namespace", NAMESPACE], &[OPTIONAL]).ok();
+}
+
+#[test]
+fn the_packaged_chart_renders_the_same_as_its_folder() {
+    let dir = k8s_tests::process::scratch();
+    run(isolated(tool("helm")).arg("package").arg(repo("charts/nodewright")).current_dir(dir.path())).ok();
+    let archive = dir.path().join(concat!("nodewright-", env!("CARGO_PKG_VERSION"), ".tgz"));
+    let values = [IMAGES[0], IMAGES[1], OPTIONAL].join(",");
+    let packaged =
+        run(isolated(tool("helm")).args(["template", "main", "-n", NAMESPACE, "--set", &values]).arg(archive));
+    assert!(packaged.ok() == template(&[OPTIONAL]).ok());
+}
+
+#[test]
+fn names_and_the_selector_are_those_of_the_go_operators_chart() {
+    let chart = Rendered::chart(&["fullnameOverride=skyhook-operator"]);
+    let selector = json!({"control-plane": "controller-manager", "app.kubernetes.io/name": "nodewright",
+        "app.kubernetes.io/instance": "main"});
+    assert_eq!(
+        chart.get("Deployment", "skyhook-operator-controller-manager")["spec"]["selector"]["matchLabels"],
+        selector
+    );
+    for (kind, binding, role) in [
+        ("ClusterRoleBinding", "manager-rolebinding", "manager-role"),
+        ("RoleBinding", "manager-namespaced-rolebinding", "manager-role"),
+        ("RoleBinding", "leader-election-rolebinding", "leader-election-role"),
+    ] {
+        let binding = chart.get(kind, &format!("skyhook-operator-{binding}"));
+        assert_eq!(binding["roleRef"]["name"], format!("skyhook-operator-{role}"));
+    }
+    for (kind, suffix) in [
+        ("Service", "webhook-service"),
+        ("Service", "controller-manager-metrics-service"),
+        ("PodDisruptionBudget", "controller-manager-pdb"),
+        ("NetworkPolicy", "controller-manager-allow-all"),
+        ("LimitRange", "default-limits"),
+        ("ClusterRole", "metrics-reader"),
+        ("ValidatingWebhookConfiguration", "validating-webhook"),
+        ("MutatingWebhookConfiguration", "mutating-webhook"),
+    ] {
+        chart.get(kind, &format!("skyhook-operator-{suffix}"));
+    }
+    assert_eq!(chart.env("RUNTIME_REQUIRED_TAINT"), Some("nodewright.nvidia.com=runtime-required:NoSchedule"));
+}
+
+#[test]
+fn every_name_follows_the_fullname_and_stays_valid_and_distinct() {
+    for fullname in ["nodewright", "skyhook-operator", &"long-".repeat(14)[..69]] {
+        let chart = Rendered::chart(&[OPTIONAL, &format!("fullnameOverride={fullname}")]);
+        let names: BTreeSet<_> = chart.0.iter().map(|object| (text(&object["kind"]), name_of(object))).collect();
+        assert_eq!(names.len(), chart.0.len(), "two objects share a name under {fullname}");
+        let fixed = ["skyhook-viewer-role", "skyhook-editor-role", "nodewright-editor-role"];
+        for (kind, name) in names.into_iter().filter(|it| it.0 != "CustomResourceDefinition" && !fixed.contains(&it.1))
+        {
+            assert!(name.starts_with(&fullname[..10]) && name.len() <= 63, "{kind} {name}");
+        }
+    }
+}
+
+#[test]
+fn one_value_names_the_service_and_one_the_secret_everywhere() {
+    Rendered::chart(&[]).assert_wired(NAMESPACE, "webhook-cert");
+    let chart = Rendered::chart(&["fullnameOverride=fleet", "webhook.serviceName=admit", "webhook.secretName=tls"]);
+    chart.assert_wired(NAMESPACE, "tls");
+    assert_eq!((chart.env("WEBHOOK_SERVICE_NAME"), chart.env("WEBHOOK_SECRET_NAME")), (Some("admit"), Some("tls")));
+    assert!(items(&container(chart.get("Job", "fleet-cleanup"))["args"]).contains(&json!("--secret=tls")));
+}
+
+#[test]
+fn all_four_crds_are_kept_and_none_depends_on_the_operator() {
+    let chart = Rendered::chart(&[]);
+    assert_eq!(chart.all("CustomResourceDefinition").count(), 4);
+    for source in k8s_tests::fixtures::read_objects(&repo("config/crd/bases")) {
+        let crd = chart.get("CustomResourceDefinition", name_of(&source));
+        assert_eq!(crd["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
+        assert!(crd["spec"] == source["spec"], "the chart changes {}", name_of(crd));
+        assert!(crd["spec"]["conversion"]["webhook"].is_null());
+    }
+}
+
+#[test]
+fn hooks_run_the_operators_image_of_the_charts_version_and_join_no_service() {
+    let chart = Rendered::chart(&[]);
+    let image = concat!("example.com/nodewright/operator:v", env!("CARGO_PKG_VERSION"));
+    assert_eq!(container(chart.deployment())["image"], image);
+    assert_eq!(chart.env("AGENT_IMAGE"), Some(concat!("example.com/nodewright/agent:v", env!("CARGO_PKG_VERSION"))));
+    assert_eq!(chart.all("Job").count(), 2);
+    for job in chart.all("Job") {
+        assert_eq!((&container(job)["image"], &container(job)["command"]), (&json!(image), &json!(["/manager"])));
+        assert!(!items(&container(job)["args"]).contains(&json!("--delete-resources")));
+        assert!(job["spec"]["template"]["metadata"]["labels"]["control-plane"].is_null());
+    }
+}
+
+#[test]
+fn the_limit_range_the_budget_and_the_webhooks_can_be_turned_off() {
+    for off in ["limitRange=null", "limitRange=false"] {
+        let chart =
+            Rendered::chart(&[off, "webhook.enable=false", "controllerManager.podDisruptionBudget.minAvailable=0"]);
+        assert_eq!(chart.all("LimitRange").chain(chart.all("PodDisruptionBudget")).count(), 0);
+        assert!(chart.webhook_configurations().is_empty());
+        assert_eq!(chart.env("ENABLE_WEBHOOKS"), Some("false"));
+        assert!(chart.all("Job").all(|job| container(job)["resources"]["limits"]["memory"].is_string()));
+    }
+}
+
+#[test]
+fn a_values_file_for_the_go_operators_chart_works() {
+    let dir = k8s_tests::process::scratch();
+    let file = dir.path().join("values.yaml");
+    let digest = format!("sha256:{}", "0".repeat(64));
+    let toleration = json!({"key": "dedicated", "operator": "Exists"});
+    let values = json!({
+        "estimatedNodeCount": 4096, "maxUnavailable": 4, "imagePullSecret": "pull",
+        "webhook": {"removalImage": "example.com/kubectl"},
+        "controllerManager": {
+            "kubeRbacProxy": {"args": []}, "selectors": {"pool": "system"}, "tolerations": [toleration],
+            "manager": {
+                "agent": {"digest": digest},
+                "env": {"pauseImage": "example.com/pause:1", "jobBackoffLimit": 0, "metricsPort": ":8080"},
+            },
+        },
+    });
+    std::fs::write(&file, format!("\u{feff}{}", serde_saphyr::to_string(&values).unwrap().replace('\n', "\r\n")))
+        .unwrap();
+    let agent = "controllerManager.manager.agent.repository=ghcr.io/nvidia/nodewright/agent";
+    let chart =
+        Rendered(parse_yaml(&helm(&["template", "-n", "skyhook", "-f", file.to_str().unwrap()], &[agent]).ok()));
+
+    assert_eq!(chart.env("AGENT_IMAGE").unwrap(), format!("ghcr.io/nvidia/nodewright/agent@{digest}"));
+    for (name, value) in [("MAX_UNAVAILABLE", "4"), ("JOB_BACKOFF_LIMIT", "0"), ("IMAGE_PULL_SECRET", "pull")] {
+        assert_eq!(chart.env(name), Some(value));
+    }
+    assert_eq!(container(chart.deployment())["ports"][0]["containerPort"], 8080);
+    assert_eq!(container(chart.deployment())["resources"]["requests"]["memory"], "224Mi");
+    assert_eq!(chart.deployment()["spec"]["template"]["spec"]["nodeSelector"], json!({"pool": "system"}));
+    for workload in chart.all("Job").chain([chart.deployment()]) {
+        assert_eq!(workload["spec"]["template"]["spec"]["tolerations"], json!([toleration]));
+        assert_eq!(workload["spec"]["template"]["spec"]["imagePullSecrets"], json!([{"name": "pull"}]));
+    }
+}
+
+#[test]
+fn rendering_fails_with_the_reason_on_values_that_cannot_work() {
+    let agent = "controllerManager.manager.agent.repository=nvcr.io/nvidia/skyhook/agent";
+    for (values, reason) in [
+        (&["controllerManager.manager.image.repository=ghcr.io/nvidia/nodewright/operator"][..], "the Go operator"),
+        (&["controllerManager.manager.image.repository=nvcr.io/nvidia/skyhook/operator"], "the Go operator"),
+        (&["controllerManager.manager.image.repository="], "image.repository is required"),
+        (&["controllerManager.manager.agent.repository="], "agent.repository is required"),
+        (&["metrics.serviceMonitor=null"], "--reset-then-reuse-values"),
+        (&[agent, "controllerManager.manager.agent.protocol=v2"], "speaks only v1"),
+        (&[agent], "needs a tag or a digest"),
+        (&["controllerManager.replicas=1"], "must be less than controllerManager.replicas"),
+        (&["controllerManager.manager.env.leaderElection=false"], "more than one replica needs"),
+        (&["controllerManager.selectors.a=b,controllerManager.nodeAffinity.matchExpressions[0].key=a"], "not both"),
+        (&["maxUnavailable=150%"], "maxUnavailable"),
+        (&["controllerManager.manager.env.jobStageTimeout=1d"], "jobStageTimeout"),
+        (&["controllerManager.manager.env.runtimeRequiredTaint=a/b=c:NoSchedule"], "runtimeRequiredTaint"),
+    ] {
+        assert_says(&template(values).failed(), reason);
+    }
+    assert_says(&helm(&["template", "--namespace", "default"], &[]).failed(), "namespace default");
+}
+
+#[test]
+fn the_operator_works_with_the_charts_settings_and_rbac_under_other_names() {
+    let cluster = Cluster::start();
+    let chart = Rendered::chart(&["fullnameOverride=fleet", "webhook.secretName=tls", "maxUnavailable=50%"]);
+    for object in &chart.0 {
+        cluster.dry_run(object).ok();
+        if text(&object["apiVersion"]).starts_with("rbac") || object["kind"] == "ServiceAccount" {
+            cluster.apply(object);
+        }
+    }
+    cluster.install_webhooks(&chart.0);
+    let mut launch = cluster.operator().token(&cluster.token_for(NAMESPACE, "fleet-controller-manager"));
+    for variable in
+        items(&container(chart.deployment())["env"]).iter().filter(|it| !text(&it["name"]).ends_with("_PORT"))
+    {
+        launch = launch.env(text(&variable["name"]), text(&variable["value"]));
+    }
+    launch.start();
+    cluster.wait_admission();
+    cluster.add_nodes(2);
+    cluster.apply(&rebooting("os"));
+    cluster.wait_complete("os");
+}
