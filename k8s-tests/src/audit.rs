@@ -56,7 +56,7 @@ impl AuditLog {
         Self { reader: BufReader::new(file), line: Vec::new(), calls: Vec::new() }
     }
 
-    pub fn calls(&mut self) -> &[Call] {
+    pub fn calls(&mut self) -> &mut [Call] {
         while self.reader.read_until(b'\n', &mut self.line).expect("read the audit log") > 0 {
             if self.line.ends_with(b"\n") {
                 // Killing the API server can tear a line.
@@ -64,7 +64,7 @@ impl AuditLog {
                 self.line.clear();
             }
         }
-        &self.calls
+        &mut self.calls
     }
 }
 
