@@ -1,0 +1,95 @@
+//! Laying a package's folder over another: listed in full first, so that a bad link is found before anything changes.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Seek};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::files;
+
+#[derive(Default)]
+pub struct Tree {
+    /// Each folder comes before what it holds.
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    name: PathBuf,
+    source: PathBuf,
+    is_folder: bool,
+    permissions: Permissions,
+}
+
+impl Tree {
+    /// Lists `folder`, following links as long as they stay inside `package`. A missing folder is empty.
+    pub fn list(package: &Path, folder: &Path) -> Result<Self> {
+        let mut tree = Self::default();
+        if folder.symlink_metadata().is_ok() {
+            let package = fs::canonicalize(package)?;
+            tree.add(&package, Path::new(""), &mut vec![files::resolve_within(&package, folder)?])?;
+        }
+        Ok(tree)
+    }
+
+    /// Adds what the last folder of `trail` holds.
+    fn add(&mut self, package: &Path, prefix: &Path, trail: &mut Vec<PathBuf>) -> Result<()> {
+        let Some(folder) = trail.last() else { return Ok(()) };
+        for child in fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))? {
+            let child = child?;
+            let name = prefix.join(child.file_name());
+            let source = files::resolve_within(package, &child.path())?;
+            let metadata = source.metadata()?;
+            let is_folder = metadata.is_dir();
+            ensure!(is_folder || metadata.is_file(), "{} is neither a file nor a folder", child.path().display());
+            ensure!(!trail.contains(&source), "{} is a link to a folder that holds it", child.path().display());
+            let permissions = metadata.permissions();
+            self.entries.push(Entry { name: name.clone(), source: source.clone(), is_folder, permissions });
+            if is_folder {
+                trail.push(source);
+                self.add(package, &name, trail)?;
+                trail.pop();
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies the tree into `target`, reading each file through `open`. Folders that exist keep their modes.
+    pub fn copy_to(&self, target: &Path, open: impl Fn(&Path) -> Result<File>) -> Result<()> {
+        for entry in &self.entries {
+            let path = target.join(&entry.name);
+            let copied = if !entry.is_folder {
+                copy_file(&open(&entry.source)?, &path, &entry.permissions)
+            } else if path.is_dir() {
+                Ok(())
+            } else {
+                files::create_folder(&path).and_then(|()| fs::set_permissions(&path, entry.permissions.clone()))
+            };
+            copied.with_context(|| format!("cannot copy {} to {}", entry.source.display(), path.display()))?;
+        }
+        Ok(())
+    }
+}
+
+/// Replaces the file that `path` leads to, keeping its owner. A running program can be replaced this way too.
+fn copy_file(mut source: &File, path: &Path, permissions: &Permissions) -> io::Result<()> {
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let existing = path.metadata().ok();
+    if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+        return Err(io::Error::other("what is there is not a regular file"));
+    }
+    let mut fill = |file: &mut File| {
+        source.rewind()?;
+        io::copy(&mut source, file)?;
+        if let Some(existing) = &existing {
+            fchown(&*file, Some(existing.uid()), Some(existing.gid()))?;
+        }
+        file.set_permissions(permissions.clone())
+    };
+    match files::replace(&path, &mut fill) {
+        // A file that is a mount point, as /etc/hosts is on some nodes, can only be written in place.
+        Err(error) if error.kind() == ErrorKind::ResourceBusy => fill(&mut File::create(&path)?),
+        replaced => replaced,
+    }
+}

@@ -1,0 +1,18 @@
+//! The agent's real binary, run against a host made in a temporary folder.
+//!
+//! That host holds a shell and stand-ins for `reboot` and `systemctl`, and nothing else. Entering it takes root or a
+//! user namespace; where there is neither, the tests that need it say so and pass.
+
+#![cfg(test)]
+
+#[macro_use]
+mod host;
+
+mod command_line;
+mod copies;
+mod flags;
+mod interrupts;
+mod package;
+mod root_dir;
+mod stages;
+mod steps;
