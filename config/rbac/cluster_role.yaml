@@ -37,7 +37,7 @@ rules:
     verbs: [patch]
   - apiGroups: [skyhook.nvidia.com]
     resources: [deploymentpolicies]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [skyhooks.skyhook.nvidia.com, deploymentpolicies.skyhook.nvidia.com]

@@ -1,0 +1,19 @@
+//! All that exists because of the Go operator and its `skyhook.nvidia.com` group.
+
+mod mirror;
+mod pass;
+
+use std::sync::Arc;
+
+use nodewright_planner::Settings;
+use nodewright_types::{LegacyDeploymentPolicy, Skyhook};
+
+use crate::{client::Clients, metrics::Metrics};
+
+/// Mirrors both legacy kinds, each for as long as its CRD is installed. Never returns.
+pub async fn run(clients: Clients, _settings: Arc<Settings>, metrics: Metrics) {
+    tokio::join!(
+        mirror::while_installed::<Skyhook>(&clients.retrying, &metrics),
+        mirror::while_installed::<LegacyDeploymentPolicy>(&clients.retrying, &metrics),
+    );
+}

@@ -1,0 +1,137 @@
+//! One pass over one legacy object: read both sides, write the twin, then note the outcome on the legacy object.
+
+use jiff::Timestamp;
+use kube::{
+    Api, Client,
+    api::{Patch, PatchParams, PostParams},
+    runtime::events::{Event, EventType, Recorder},
+};
+use nodewright_planner::legacy::{
+    Link, Note, release,
+    twin::{self, FIELD_MANAGER, TwinWrite},
+};
+use tracing::warn;
+
+use super::mirror::Kind;
+
+/// How often a write is planned again because the objects changed under it.
+const ATTEMPTS: usize = 4;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error("cannot read it or its twin: {0}")]
+    Read(#[source] kube::Error),
+    #[error("cannot write its twin: {0}")]
+    Twin(#[source] kube::Error),
+    #[error("cannot write to it: {0}")]
+    Note(#[source] kube::Error),
+}
+
+pub(super) struct Pass<L: Kind> {
+    legacy: Api<L>,
+    twins: Api<L::Twin>,
+    events: Recorder,
+}
+
+fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
+}
+
+impl<L: Kind> Pass<L> {
+    pub fn new(client: Client) -> Self {
+        Self {
+            legacy: Api::all(client.clone()),
+            twins: Api::all(client.clone()),
+            events: Recorder::new(client, FIELD_MANAGER.into()),
+        }
+    }
+
+    pub async fn run(&self, name: &str) -> Result<(), Error> {
+        let mut failed: Option<(TwinWrite<L::Twin>, kube::Error)> = None;
+        for _ in 0..ATTEMPTS {
+            // In this order, the legacy object is never older than what another operator made of the twin.
+            let twin = self.twins.get_opt(name).await.map_err(Error::Read)?;
+            let Some(legacy) = self.legacy.get_opt(name).await.map_err(Error::Read)? else { return Ok(()) };
+            if legacy.meta().deletion_timestamp.is_some() {
+                return self.note(name, release(&legacy).map(Note::Metadata)).await;
+            }
+            let Some(write) = twin::write(&legacy, twin.as_ref()) else {
+                return self.reflect(name, &legacy, twin.as_ref(), None).await;
+            };
+            // A write that failed and is still the right one was refused. Any other had only been overtaken.
+            if let Some((_, error)) = failed.take().filter(|(tried, _)| *tried == write) {
+                self.reflect(name, &legacy, twin.as_ref(), Some(&cause(&error))).await?;
+                return Err(Error::Twin(error));
+            }
+            match self.write(name, &write).await {
+                Ok(written) => {
+                    let written = match twin::follow_up(&legacy, twin.as_ref(), &written) {
+                        Some(patch) => self.write(name, &TwinWrite::Patch(patch)).await.map_err(Error::Twin)?,
+                        None => written,
+                    };
+                    return self.reflect(name, &legacy, Some(&written), None).await;
+                }
+                Err(error) => failed = Some((write, error)),
+            }
+        }
+        failed.map_or(Ok(()), |(_, error)| Err(Error::Twin(error)))
+    }
+
+    async fn write(&self, name: &str, write: &TwinWrite<L::Twin>) -> kube::Result<L::Twin> {
+        match write {
+            TwinWrite::Create(twin) => {
+                let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
+                self.twins.create(&params, twin).await
+            }
+            TwinWrite::Patch(patch) => self.twins.patch(name, &patch_params(), &Patch::Json::<()>(patch.clone())).await,
+        }
+    }
+
+    async fn reflect(
+        &self,
+        name: &str,
+        legacy: &L,
+        twin: Option<&L::Twin>,
+        failure: Option<&str>,
+    ) -> Result<(), Error> {
+        let link = Link::of(legacy, twin, failure);
+        // A policy has no status to show this in.
+        if failure.is_some() {
+            let event = Event {
+                type_: EventType::Warning,
+                reason: link.reason().to_owned(),
+                note: Some(link.message(legacy)),
+                action: "Mirror".to_owned(),
+                secondary: None,
+            };
+            if let Err(error) = self.events.publish(&event, &legacy.object_ref(&())).await {
+                warn!(name, %error, "cannot record an event");
+            }
+        }
+        self.note(name, legacy.note(twin, link, Timestamp::now())).await
+    }
+
+    async fn note(&self, name: &str, note: Option<Note>) -> Result<(), Error> {
+        let written = match note {
+            Some(Note::Status(patch)) => {
+                self.legacy.patch_status(name, &patch_params(), &Patch::Json::<()>(patch)).await
+            }
+            Some(Note::Metadata(patch)) => self.legacy.patch(name, &patch_params(), &Patch::Json::<()>(patch)).await,
+            None => return Ok(()),
+        };
+        match written {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+            written => written.map(drop).map_err(Error::Note),
+        }
+    }
+}
+
+/// The cause as the legacy object shows it. It must be the same on each try, since every new text is a write that sets
+/// off another pass: what follows the colon of a server's error names ports and times.
+fn cause(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) if status.code < 500 => status.message.clone(),
+        kube::Error::Api(status) => status.message.split(": ").take(2).collect::<Vec<_>>().join(": "),
+        _ => "the API server did not answer".to_owned(),
+    }
+}

@@ -1,0 +1,20 @@
+//! All that exists because of the Go operator and its `skyhook.nvidia.com` group: the mirror, which keeps a legacy
+//! object and its same-name twin in step, and the takeover of what the Go operator left on a cluster.
+
+pub mod handover;
+mod link;
+mod metadata;
+mod ownership;
+mod patch;
+mod status;
+pub(crate) mod takeover;
+pub mod twin;
+
+pub use self::{
+    link::{Link, Note, Remembering, release},
+    ownership::{Legacy, Owner, Specified, owner},
+    status::MIRRORED,
+};
+
+#[cfg(test)]
+mod tests;
