@@ -4,6 +4,8 @@
 pub mod budget;
 pub mod environment;
 pub mod event;
+pub mod explain;
+pub mod forecast;
 pub mod ledger;
 pub mod legacy;
 pub mod node;

@@ -1,0 +1,80 @@
+//! Gathering what the planner reads, in as few requests as there are kinds.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::future::try_join_all;
+use kube::api::ListParams;
+use nodewright_planner::{
+    Settings, World,
+    observed::{NodeView, PolicyView, ResourceView, Slim, View, Workload},
+};
+
+use super::{Cluster, Object, RequestError};
+
+/// A field selector for the pods that a drain could find.
+pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+/// The pods that match each `podNonInterruptLabels`, by its label query.
+pub type ProtectedPods = BTreeMap<String, Vec<Workload>>;
+
+pub struct Snapshot {
+    pub settings: Arc<Settings>,
+    pub resources: Vec<ResourceView>,
+    pub policies: Vec<PolicyView>,
+    pub nodes: Vec<NodeView>,
+}
+
+impl Cluster {
+    pub async fn views<V: View>(&self, params: ListParams) -> Result<Vec<V>, RequestError>
+    where
+        Slim<V>: Object,
+    {
+        Ok(self.list(&self.api::<Slim<V>>(), params).await?.into_iter().map(|slim| slim.view).collect())
+    }
+
+    pub async fn snapshot(&self) -> Result<Snapshot, RequestError> {
+        let all = ListParams::default;
+        let settings = async { Ok(Arc::new(self.settings().await)) };
+        let (settings, resources, policies, nodes) =
+            tokio::try_join!(settings, self.views(all()), self.views(all()), self.views(all()))?;
+        Ok(Snapshot { settings, resources, policies, nodes })
+    }
+
+    /// Asks only for the NodeWrights that have work left.
+    pub async fn protected_pods(&self, world: &World) -> Result<ProtectedPods, RequestError> {
+        let list = |query: &str| {
+            let (query, params) = (query.to_owned(), ListParams::default().labels(query).fields(UNFINISHED));
+            async move { Ok((query, self.views(params).await?)) }
+        };
+        Ok(try_join_all(queries_in_use(world).map(list)).await?.into_iter().collect())
+    }
+}
+
+pub fn queries_in_use(world: &World) -> impl Iterator<Item = &str> {
+    world.protection_queries().map(|(_, query)| query).filter(|query| {
+        world.rollouts().iter().any(|it| !it.is_complete() && it.resource.protection_query.as_deref() == Some(*query))
+    })
+}
+
+pub fn add_protected(world: &mut World, pods: &ProtectedPods) {
+    for (query, pods) in pods {
+        let protected: Vec<_> = pods.iter().filter_map(|pod| world.as_protected(pod)).collect();
+        world.list_protected(query, protected);
+    }
+}
+
+impl Snapshot {
+    /// The nodes come last, so that each is assessed once.
+    pub fn into_world(self) -> World {
+        let mut world = World::new(self.settings);
+        self.policies.into_iter().for_each(|policy| world.observe_policy(policy));
+        self.resources.into_iter().for_each(|resource| world.observe_resource(resource));
+        // The operator creates these at once, and a user of the plugin need not be allowed to read them.
+        for resource in world.rollouts().iter().map(|rollout| rollout.resource.clone()).collect::<Vec<_>>() {
+            let config_maps = resource.configs.values().filter_map(|config| config.config_map.as_deref());
+            config_maps.for_each(|name| world.observe_config_map(name, &resource.name));
+        }
+        self.nodes.into_iter().for_each(|node| world.observe_node(node));
+        world
+    }
+}

@@ -1,0 +1,98 @@
+//! `plan`: what applying files would make the operator do. It only reads.
+
+mod print;
+mod proposal;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use kube::{Api, api::ListParams};
+use nodewright_planner::{
+    World,
+    forecast::{DisruptionBudget, Forecast, forecast},
+    observed::{PackagePod, Slim, Workload},
+    work::Need,
+};
+use nodewright_types::keys;
+use proposal::Action;
+use serde::Serialize;
+use serde_json::json;
+
+use super::validate::findings;
+use crate::{
+    arguments::Global,
+    cluster::{Cluster, RequestError, UNFINISHED},
+    manifest::{Files, Manifest},
+    output,
+};
+
+/// One NodeWright's part of the plan.
+#[derive(Serialize)]
+struct Entry {
+    name: String,
+    /// `None` for one that is not in the files, and has work left all the same.
+    action: Option<Action>,
+    drains: usize,
+    reboots: usize,
+    evictions: usize,
+    #[serde(flatten)]
+    forecast: Forecast,
+}
+
+pub async fn run(global: &Global, files: &Files) -> Result<ExitCode> {
+    let mut manifests = files.read()?;
+    if manifests.iter().any(|manifest| !manifest.report.is_valid()) {
+        admit(&manifests)?;
+    }
+    let cluster = Cluster::with_node_wrights(&global.connection).await?;
+    let ownership = try_join_all(manifests.iter().map(|manifest| proposal::check_ownership(&cluster, manifest)));
+    let (mut snapshot, _) = tokio::try_join!(async { Ok(cluster.snapshot().await?) }, ownership)?;
+    let actions = proposal::apply(&mut snapshot, &mut manifests)?;
+    admit(&manifests)?;
+
+    let mut world = snapshot.into_world();
+    let (package_pods, (workloads, budgets)) =
+        tokio::try_join!(package_pods(&cluster, &world), workloads(&cluster, &world))?;
+    package_pods.into_iter().for_each(|pod| world.observe_pod(pod.view));
+    let order: Vec<_> = world.rollouts().iter().map(|rollout| rollout.name().to_owned()).collect();
+    let mut forecasts = forecast(world, workloads, &budgets, Timestamp::now())?;
+    let entry = |name: String| {
+        let forecast = forecasts.remove(&name)?;
+        let action = actions.iter().rfind(|(applied, _)| *applied == name).map(|(_, action)| *action);
+        let (drains, reboots, evictions) = (forecast.drains(), forecast.reboots(), forecast.evictions());
+        (action.is_some() || !forecast.nodes.is_empty()).then_some(Entry {
+            name,
+            action,
+            drains,
+            reboots,
+            evictions,
+            forecast,
+        })
+    };
+    let entries: Vec<_> = order.into_iter().filter_map(entry).collect();
+    global.output.print(&json!({"nodeWrights": entries}), || print::plan(&entries, global.output.is_wide()))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn admit(manifests: &[Manifest]) -> Result<()> {
+    manifests.iter().flat_map(findings).for_each(output::note);
+    ensure!(manifests.iter().all(|manifest| manifest.report.is_valid()), "the cluster would refuse this");
+    Ok(())
+}
+
+/// The ones that still run, and the failed ones, whose absence would ask for a retry.
+async fn package_pods(cluster: &Cluster, world: &World) -> Result<Vec<Slim<PackagePod>>, RequestError> {
+    let api = Api::namespaced(cluster.client.clone(), &world.settings.namespace);
+    cluster.list(&api, ListParams::default().labels(keys::NAME).fields("status.phase!=Succeeded")).await
+}
+
+/// Every pod in the cluster is a lot to ask for, so only a plan with a drain in it does.
+async fn workloads(cluster: &Cluster, world: &World) -> Result<(Vec<Workload>, Vec<DisruptionBudget>), RequestError> {
+    if world.rollouts().iter().flat_map(|rollout| rollout.members()).all(|(_, standing)| standing.need != Need::Drain) {
+        return Ok(Default::default());
+    }
+    let (pods, budgets) = tokio::try_join!(cluster.views(ListParams::default().fields(UNFINISHED)), cluster.all())?;
+    Ok((pods, budgets.into_iter().filter_map(DisruptionBudget::if_exhausted).collect()))
+}

@@ -1,0 +1,93 @@
+//! A plan in words.
+
+use std::io;
+
+use nodewright_planner::{
+    explain::some_of,
+    forecast::{BlockingPod, Forecast, Obstacle},
+};
+
+use super::{Entry, proposal::Action};
+use crate::output::say;
+
+const MAX_LISTED: usize = 10;
+
+pub fn plan(entries: &[Entry], wide: bool) -> io::Result<()> {
+    let most = if wide { usize::MAX } else { MAX_LISTED };
+    if entries.is_empty() {
+        say!("Nothing would run on any node.")?;
+    }
+    for entry in entries {
+        let action = match entry.action {
+            Some(Action::Create) => "new",
+            Some(Action::Update) => "changed",
+            Some(Action::Unchanged) => "unchanged",
+            None => "not in the files, but has work left",
+        };
+        say!("NodeWright {} ({action})", entry.name)?;
+        work(entry, most)?;
+        holdups(&entry.forecast, most)?;
+        say!()?;
+    }
+    say!("This was a dry run: nothing was written.")
+}
+
+fn work(Entry { drains, reboots, evictions, forecast, .. }: &Entry, most: usize) -> io::Result<()> {
+    let nodes: Vec<_> = forecast.nodes.keys().collect();
+    if nodes.is_empty() {
+        return say!("  Nodes:     none of {} would change", forecast.selected);
+    }
+    say!("  Nodes:     {} of {} would change: {}", nodes.len(), forecast.selected, some_of(&nodes, most))?;
+    let stages = forecast.stages().into_iter().map(|((package, stages), count)| {
+        let stages: Vec<_> = stages.iter().map(|stage| stage.as_str()).collect();
+        format!("{package} on {count} node(s): {}", stages.join(", "))
+    });
+    section("Stages:", stages.collect(), usize::MAX)?;
+    match evictions {
+        0 => say!("  Drains:    {drains}")?,
+        _ => say!("  Drains:    {drains}, evicting {evictions} pod(s)")?,
+    }
+    match forecast.interrupts().count() - reboots {
+        0 => say!("  Reboots:   {reboots}")?,
+        others => say!("  Reboots:   {reboots}, and {others} other interrupt(s)")?,
+    }
+    let sizes: Vec<_> = forecast.waves.iter().map(|wave| wave.len()).collect();
+    say!("  Waves:     {}, of {} node(s)", sizes.len(), runs(&sizes))
+}
+
+fn holdups(forecast: &Forecast, most: usize) -> io::Result<()> {
+    if let Some(opens) = forecast.window_opens {
+        say!("  Window:    drains wait for the one that opens at {opens}")?;
+    }
+    section("Blocking:", forecast.blocking_pods.iter().map(blocking).collect(), most)?;
+    let unfinished = forecast.unfinished.iter().map(|(reason, nodes)| format!("{}: {reason}", some_of(nodes, most)));
+    section("Left out:", unfinished.collect(), most)
+}
+
+fn blocking(BlockingPod { node, pod, obstacle, budget }: &BlockingPod) -> String {
+    let cause = match obstacle {
+        Obstacle::ProtectedPod => "protected by podNonInterruptLabels".to_owned(),
+        Obstacle::UnmanagedPod => "no controller would create it again".to_owned(),
+        Obstacle::EmptyDirData => "its emptyDir data would be lost".to_owned(),
+        Obstacle::PodDisruptionBudget => {
+            format!("PodDisruptionBudget {} allows no eviction now", budget.as_deref().unwrap_or_default())
+        }
+    };
+    format!("{pod} on {node}: {cause}")
+}
+
+/// Lines under one heading.
+fn section(heading: &str, mut lines: Vec<String>, most: usize) -> io::Result<()> {
+    if lines.len() > most {
+        let more = lines.drain(most..).count();
+        lines.push(format!("and {more} more, which -o wide lists"));
+    }
+    let mut headings = [heading].into_iter();
+    lines.iter().try_for_each(|line| say!("  {:<10} {line}", headings.next().unwrap_or_default()))
+}
+
+/// `1, 2, 4 (x30), 3` for a long row of equal waves.
+fn runs(sizes: &[usize]) -> String {
+    let run = |run: &[usize]| if run.len() > 1 { format!("{} (x{})", run[0], run.len()) } else { run[0].to_string() };
+    sizes.chunk_by(|one, next| one == next).map(run).collect::<Vec<_>>().join(", ")
+}
