@@ -37,6 +37,7 @@ stored! {
         slot: Option<Slot>,
         outage: Option<Outage>,
         interrupt: Option<InterruptRun>,
+        inherited: Option<Inherited>,
         packages: BTreeMap<String, PackageRecord>,
     }
 }
@@ -138,6 +139,18 @@ stored! {
         members: BTreeMap<String, (String, Stage)>,
         /// The boot that a reboot ends.
         boot_id: String,
+        /// The resource ID under which the Go operator began this reboot.
+        inherited_id: Option<String>,
+    }
+}
+
+stored! {
+    /// The wait for work that the Go operator had under way.
+    Inherited {
+        since: Timestamp,
+        /// The last boot ID known from before its interrupt.
+        boot_id: String,
+        reboot_id: Option<String>,
     }
 }
 
@@ -178,7 +191,7 @@ impl Record {
     }
 
     pub fn is_in_flight(&self) -> bool {
-        self.runs().any(Run::is_launched)
+        self.inherited.is_some() || self.runs().any(Run::is_launched)
     }
 
     pub fn is_interrupting(&self) -> bool {

@@ -15,6 +15,7 @@ use nodewright_types::{
 use crate::{
     Settings,
     budget::{self, Compartment},
+    legacy::takeover::Inheritance,
     observed::{Name, NodeView, PolicyView, ResourceView},
     record::ConfigDigest,
 };
@@ -40,6 +41,7 @@ pub struct Resource {
     pub configs: BTreeMap<String, Config>,
     /// The taints that a node may have and still be worked on.
     pub tolerations: Vec<Toleration>,
+    pub(crate) inheritance: Inheritance,
     selector_is_valid: bool,
 }
 
@@ -89,6 +91,7 @@ impl Resource {
             protection_query: selector::to_query(&spec.pod_non_interrupt_labels).ok().filter(|_| protects),
             configs: spec.packages.iter().map(config).collect(),
             tolerations: tolerations(&spec, settings),
+            inheritance: Inheritance::default(),
             selector_is_valid: selector::validate(&spec.node_selectors).is_empty(),
             spec,
         }
@@ -98,6 +101,10 @@ impl Resource {
     pub(crate) fn vanished(name: &str, settings: &Settings) -> Self {
         let view = ResourceView { name: name.into(), ..ResourceView::default() };
         Self { deleting: true, fault: None, selector_is_valid: false, ..Self::new(&view, None, settings) }
+    }
+
+    pub(crate) fn inheriting(self, inheritance: Inheritance) -> Self {
+        Self { inheritance, ..self }
     }
 
     pub fn selects(&self, node: &NodeView) -> bool {

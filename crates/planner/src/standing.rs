@@ -57,6 +57,7 @@ pub struct Standing {
     pub shown: Status,
     /// Whether the Node carries anything that goes when the NodeWright does.
     pub marked: bool,
+    pub trace: takeover::Trace,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -96,6 +97,7 @@ impl Standing {
             domain: slot.map_or_else(label, |slot| slot.domain.as_deref().map(Name::from)),
             compartments: matching.map(|(index, _)| index).collect(),
             marked: is_marked(node, &resource.name),
+            trace: takeover::Trace::of(node, &resource.name, ledger.ok()),
             ..Self::default()
         };
         match ledger {

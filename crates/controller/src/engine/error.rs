@@ -18,14 +18,14 @@ impl<T> Context<T> for Result<T, kube::Error> {
     }
 }
 
-pub(super) const NOT_FOUND: u16 = 404;
+pub(crate) const NOT_FOUND: u16 = 404;
 /// Also "already exists".
-pub(super) const CONFLICT: u16 = 409;
+pub(crate) const CONFLICT: u16 = 409;
 /// Also a JSON patch whose test failed.
 pub(super) const INVALID: u16 = 422;
 
 /// Turns the given answers of the API server into `None`.
-pub(super) fn unless<T>(codes: &[u16], result: Result<T, kube::Error>) -> Result<Option<T>, kube::Error> {
+pub(crate) fn unless<T>(codes: &[u16], result: Result<T, kube::Error>) -> Result<Option<T>, kube::Error> {
     match result {
         Err(kube::Error::Api(status)) if codes.contains(&status.code) => Ok(None),
         other => other.map(Some),

@@ -1,11 +1,11 @@
 //! The rollout engine. Watches feed the planner's [`World`]; whatever that says is due gets planned and carried out.
 
 mod dispatch;
-mod error;
+pub(crate) mod error;
 mod events;
-mod feeds;
+pub(crate) mod feeds;
 mod node;
-mod pods;
+pub(crate) mod pods;
 mod queue;
 mod resource;
 mod workloads;
@@ -18,7 +18,7 @@ use nodewright_planner::{Settings, World, observed::Name};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use crate::{client::Clients, metrics::Metrics};
+use crate::{client::Clients, legacy::takeover, metrics::Metrics};
 
 pub(crate) struct Engine {
     pub clients: Clients,
@@ -29,6 +29,8 @@ pub(crate) struct Engine {
     changed: Notify,
     /// Wakes the sweeper of finished Pods.
     pods_changed: Notify,
+    /// Wakes the takeover's chores.
+    pub leftovers_changed: Notify,
     workloads: workloads::Watches,
     events: events::Sink,
     /// When each NodeWright's status may next be worked out.
@@ -36,13 +38,14 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    fn read<R>(&self, read: impl FnOnce(&World) -> R) -> R {
+    pub fn read<R>(&self, read: impl FnOnce(&World) -> R) -> R {
         read(&self.world.lock())
     }
 
     pub fn update<R>(&self, update: impl FnOnce(&mut World) -> R) -> R {
         let result = update(&mut self.world.lock());
         self.changed.notify_one();
+        self.leftovers_changed.notify_one();
         result
     }
 }
@@ -57,20 +60,22 @@ pub async fn run(clients: Clients, settings: Arc<Settings>, metrics: Metrics) {
         metrics,
         changed: Notify::new(),
         pods_changed: Notify::new(),
+        leftovers_changed: Notify::new(),
         workloads: workloads::Watches::default(),
         events,
         next_report: Mutex::default(),
     });
-    let (feeds, listings): (Vec<_>, Vec<_>) = feeds::all(&engine).into_iter().map(|it| (it.run, it.listed)).unzip();
+    let (feeds, listings): (Vec<_>, Vec<_>) =
+        feeds::all(&engine).into_iter().chain(takeover::feeds(&engine)).map(|it| (it.run, it.listed)).unzip();
     let work = async {
         join_all(listings).await;
         let (nodes, nodewrights) = engine.read(|world| (world.nodes().len(), world.rollouts().len()));
         tracing::info!(nodes, nodewrights, "listed the cluster");
-        tokio::join!(dispatch::run(&engine), pods::sweep(&engine))
+        tokio::join!(dispatch::run(&engine), pods::sweep(&engine), takeover::tend(&engine))
     };
     tokio::join!(join_all(feeds), work, publisher);
 }
 
-fn until(time: Timestamp) -> std::time::Duration {
+pub(crate) fn until(time: Timestamp) -> std::time::Duration {
     time.duration_since(Timestamp::now()).try_into().unwrap_or_default()
 }

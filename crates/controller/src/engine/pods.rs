@@ -73,7 +73,7 @@ pub(super) async fn delete(
 }
 
 /// Deletes the very pod that was planned for, and not a successor of the same name.
-pub(super) fn only(uid: &str, grace_period_seconds: Option<u32>) -> DeleteParams {
+pub(crate) fn only(uid: &str, grace_period_seconds: Option<u32>) -> DeleteParams {
     let preconditions = Some(Preconditions { uid: Some(uid.to_owned()), resource_version: None });
     DeleteParams { preconditions, grace_period_seconds, ..DeleteParams::default() }
 }

@@ -40,7 +40,7 @@ pub(super) trait Kind: Remembering<Twin: PartialEq + Send + Sync + 'static> + Se
 impl<L: Remembering<Twin: PartialEq + Send + Sync + 'static> + Send + Sync + 'static> Kind for L {}
 
 /// Runs the mirror for one kind, starting afresh whenever its CRD is installed.
-pub(super) async fn while_installed<L: Kind>(client: &Client, metrics: &Metrics) {
+pub(super) async fn while_installed<L: Kind>(client: &Client, namespace: &str, metrics: &Metrics) {
     let name = format!("{}.{}", L::plural(&()), keys::LEGACY_GROUP);
     let crds = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(client.clone());
     let mut changes = pin!(watch_object(crds, &name).default_backoff());
@@ -56,7 +56,7 @@ pub(super) async fn while_installed<L: Kind>(client: &Client, metrics: &Metrics)
             Ok(uid) => {
                 info!(crd = name, installed = uid.is_some(), "legacy CRD changed");
                 running = match uid {
-                    Some(_) => mirror::<L>(client.clone(), metrics.clone()).boxed(),
+                    Some(_) => mirror::<L>(client.clone(), namespace, metrics.clone()).boxed(),
                     None => future::pending().boxed(),
                 };
                 installed = uid;
@@ -73,13 +73,13 @@ struct Context<L: Kind> {
     failures: Mutex<HashMap<String, u32>>,
 }
 
-async fn mirror<L: Kind>(client: Client, metrics: Metrics) {
+async fn mirror<L: Kind>(client: Client, namespace: &str, metrics: Metrics) {
     let controller = Controller::new(Api::<PartialObjectMeta<L>>::all(client.clone()), watcher::Config::default());
     let known = controller.store();
     let twins = Api::<PartialObjectMeta<L::Twin>>::all(client.clone());
     // A Skyhook's twin is refused until its policy's twin exists.
     let policies = Api::<PartialObjectMeta<DeploymentPolicy>>::all(client.clone());
-    let context = Context { pass: Pass::<L>::new(client), metrics, failures: Mutex::default() };
+    let context = Context { pass: Pass::<L>::new(client, namespace), metrics, failures: Mutex::default() };
     controller
         .with_config(controller::Config::default().concurrency(CONCURRENT_OBJECTS).debounce(DEBOUNCE))
         .watches(twins, watcher::Config::default(), |twin| Some(ObjectRef::new(&twin.name_any())))

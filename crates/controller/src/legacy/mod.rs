@@ -2,6 +2,7 @@
 
 mod mirror;
 mod pass;
+pub(crate) mod takeover;
 
 use std::sync::Arc;
 
@@ -11,9 +12,9 @@ use nodewright_types::{LegacyDeploymentPolicy, Skyhook};
 use crate::{client::Clients, metrics::Metrics};
 
 /// Mirrors both legacy kinds, each for as long as its CRD is installed. Never returns.
-pub async fn run(clients: Clients, _settings: Arc<Settings>, metrics: Metrics) {
+pub async fn run(clients: Clients, settings: Arc<Settings>, metrics: Metrics) {
     tokio::join!(
-        mirror::while_installed::<Skyhook>(&clients.retrying, &metrics),
-        mirror::while_installed::<LegacyDeploymentPolicy>(&clients.retrying, &metrics),
+        mirror::while_installed::<Skyhook>(&clients.retrying, &settings.namespace, &metrics),
+        mirror::while_installed::<LegacyDeploymentPolicy>(&clients.retrying, &settings.namespace, &metrics),
     );
 }

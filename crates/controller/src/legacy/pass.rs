@@ -1,15 +1,17 @@
 //! One pass over one legacy object: read both sides, write the twin, then note the outcome on the legacy object.
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::{
-    Api, Client,
-    api::{Patch, PatchParams, PostParams},
+    Api, Client, ResourceExt,
+    api::{ListParams, Patch, PatchParams, PostParams},
     runtime::events::{Event, EventType, Recorder},
 };
 use nodewright_planner::legacy::{
     Link, Note, release,
     twin::{self, FIELD_MANAGER, TwinWrite},
 };
+use nodewright_types::keys;
 use tracing::warn;
 
 use super::mirror::Kind;
@@ -25,11 +27,15 @@ pub(super) enum Error {
     Twin(#[source] kube::Error),
     #[error("cannot write to it: {0}")]
     Note(#[source] kube::Error),
+    #[error("its Pods and ConfigMaps have yet to pass to its twin")]
+    Dependents,
 }
 
 pub(super) struct Pass<L: Kind> {
     legacy: Api<L>,
     twins: Api<L::Twin>,
+    pods: Api<Pod>,
+    config_maps: Api<ConfigMap>,
     events: Recorder,
 }
 
@@ -38,10 +44,12 @@ fn patch_params() -> PatchParams {
 }
 
 impl<L: Kind> Pass<L> {
-    pub fn new(client: Client) -> Self {
+    pub fn new(client: Client, namespace: &str) -> Self {
         Self {
             legacy: Api::all(client.clone()),
             twins: Api::all(client.clone()),
+            pods: Api::namespaced(client.clone(), namespace),
+            config_maps: Api::namespaced(client.clone(), namespace),
             events: Recorder::new(client, FIELD_MANAGER.into()),
         }
     }
@@ -53,7 +61,11 @@ impl<L: Kind> Pass<L> {
             let twin = self.twins.get_opt(name).await.map_err(Error::Read)?;
             let Some(legacy) = self.legacy.get_opt(name).await.map_err(Error::Read)? else { return Ok(()) };
             if legacy.meta().deletion_timestamp.is_some() {
-                return self.note(name, release(&legacy).map(Note::Metadata)).await;
+                let release = release(&legacy);
+                if release.is_some() && twin.is_some() && self.has_dependents(name).await.map_err(Error::Read)? {
+                    return Err(Error::Dependents);
+                }
+                return self.note(name, release.map(Note::Metadata)).await;
             }
             let Some(write) = twin::write(&legacy, twin.as_ref()) else {
                 return self.reflect(name, &legacy, twin.as_ref(), None).await;
@@ -75,6 +87,16 @@ impl<L: Kind> Pass<L> {
             }
         }
         failed.map_or(Ok(()), |(_, error)| Err(Error::Twin(error)))
+    }
+
+    /// Whether the garbage collector would take a running Pod, or config that has yet to be read, with the Skyhook.
+    async fn has_dependents(&self, name: &str) -> kube::Result<bool> {
+        let params = ListParams::default().labels(keys::legacy::NAME);
+        let (pods, config_maps) =
+            tokio::try_join!(self.pods.list_metadata(&params), self.config_maps.list_metadata(&params))?;
+        let pod_owners = pods.iter().flat_map(|pod| pod.owner_references());
+        let mut owners = pod_owners.chain(config_maps.iter().flat_map(|config_map| config_map.owner_references()));
+        Ok(owners.any(|owner| owner.kind == L::kind(&()) && owner.name == name))
     }
 
     async fn write(&self, name: &str, write: &TwinWrite<L::Twin>) -> kube::Result<L::Twin> {

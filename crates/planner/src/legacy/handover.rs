@@ -2,24 +2,38 @@
 
 use std::collections::BTreeMap;
 
-use kube::api::ObjectMeta;
-use nodewright_types::{BatchState, NodeState, NodeWrightStatus, State, Status};
+use nodewright_types::{BatchState, NodeState, NodeWrightStatus, State, Status, keys, version};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
+
+use crate::observed::StringMap;
 
 pub const ANNOTATION: &str = "nodewright.nvidia.com/handover";
 
 /// Keeps the annotation far below the 256 KiB that an object's annotations may have. Other nodes go by their pods.
 const MAX_BOOT_IDS: usize = 400;
 
+/// Whether a `version` annotation was written by the Go operator, whose numbers end where ours begin.
+pub(crate) fn is_go_version(stamp: &str) -> bool {
+    version::compare(stamp, "v0.23.0").is_lt()
+}
+
+/// Whether a NodeWright with these annotations still has the status that the Go operator wrote, and no copy of it.
+pub(crate) fn is_due(annotations: &StringMap) -> bool {
+    annotations.get(keys::VERSION).is_some_and(is_go_version) && !annotations.contains(ANNOTATION)
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Handover {
     /// For each package, the keys that its latest config edit changed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub config_updates: BTreeMap<String, Vec<String>>,
     /// For each node that may be rebooting, the last boot ID that the Go operator saw.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub boot_ids: BTreeMap<String, String>,
     /// Each compartment's batch state, so that a stopped rollout stays stopped.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub batch_states: BTreeMap<String, BatchState>,
 }
 
@@ -46,12 +60,20 @@ impl Handover {
         }
     }
 
-    pub fn from_metadata(metadata: &ObjectMeta) -> Option<Self> {
-        serde_json::from_str(metadata.annotations.as_ref()?.get(ANNOTATION)?).ok()
+    /// The handover of a NodeWright, whether or not it has been kept yet.
+    pub(crate) fn of(annotations: &StringMap, status: &Value) -> Self {
+        if is_due(annotations) {
+            return NodeWrightStatus::deserialize(status).map(|status| Self::from_status(&status)).unwrap_or_default();
+        }
+        annotations.get(ANNOTATION).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn to_json(&self) -> String {
+        json!(self).to_string()
     }
 
     /// `None` if there is nothing to keep.
     pub fn annotation(&self) -> Option<(String, String)> {
-        (*self != Self::default()).then(|| (ANNOTATION.to_owned(), json!(self).to_string()))
+        (*self != Self::default()).then(|| (ANNOTATION.to_owned(), self.to_json()))
     }
 }

@@ -7,7 +7,7 @@ mod metadata;
 mod ownership;
 mod patch;
 mod status;
-pub(crate) mod takeover;
+pub mod takeover;
 pub mod twin;
 
 pub use self::{

@@ -301,8 +301,7 @@ fn a_refused_twin_ends_a_stale_complete_and_still_gets_the_old_status() {
 
     pair.mirror();
     assert_eq!(pair.shown(), (Status::Unknown, "InSync"));
-    let handover = super::handover::Handover::from_metadata(&pair.twin().metadata).unwrap();
-    assert_eq!(handover.config_updates["sysctl"], ["a.conf"]);
+    assert_eq!(pair.twin().annotations()[super::handover::ANNOTATION], r#"{"configUpdates":{"sysctl":["a.conf"]}}"#);
 }
 
 #[test]

@@ -34,7 +34,7 @@ impl Visit<'_, '_> {
         let name = &*self.resource.name;
         self.release_cordon();
         let record = std::mem::take(&mut self.ledger.record);
-        self.ledger.record = Record { slot: None, outage: None, interrupt: None, ..record };
+        self.ledger.record = Record { slot: None, outage: None, interrupt: None, inherited: None, ..record };
         self.ledger.record.packages.values_mut().for_each(|package| package.run = None);
         let draft = &mut self.pass.draft;
         let was_touched = is_touched(draft);

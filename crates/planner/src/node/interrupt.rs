@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     event::EventKind,
+    legacy::takeover,
     observed::{PackagePod, Trouble},
     record::{InterruptRun, Phase, Run},
     time,
@@ -30,7 +31,7 @@ impl<'a> Visit<'a, '_> {
         let Some((version, stage)) = interrupt.members.get(&interrupt.owner).cloned() else { return };
         let pod = self.pod_of(&interrupt.run);
         let is_done = match interrupt.is_reboot() {
-            true => self.node.has_booted_since(&interrupt.boot_id),
+            true => self.node.has_booted_since(&interrupt.boot_id) || takeover::trusts_exit(self, &interrupt, pod),
             false => pod.is_some_and(PackagePod::has_succeeded),
         };
         if is_done {
@@ -106,7 +107,7 @@ impl<'a> Visit<'a, '_> {
     }
 
     /// The interrupt for the packages that have reached theirs, and its owner.
-    fn merge<'w, 't>(work: &'w Work<'t>) -> Option<(InterruptRun, &'w Task<'t>)> {
+    pub(crate) fn merge<'w, 't>(work: &'w Work<'t>) -> Option<(InterruptRun, &'w Task<'t>)> {
         let tasks: Vec<_> = work.runnable().filter(|task| task.stage.is_interrupt()).collect();
         let (interrupt, owner) = work::merge_interrupts(&tasks)?;
         let members: BTreeMap<_, _> =

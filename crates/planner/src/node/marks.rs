@@ -82,7 +82,7 @@ impl Pass<'_> {
                 .any(|(it, standing)| awaits_taint_removal(world, it, node) && !owes_uninstall(&it.resource, standing)),
             false => gating.iter().all(|(it, standing)| standing.is_complete() && it.view.decode_error.is_none()),
         };
-        if !is_open {
+        if !is_open || world.awaits_twin_on(&node.name) {
             return;
         }
         self.draft.taints.retain(|taint| !world.settings.is_runtime_required(taint));
@@ -96,7 +96,7 @@ impl Pass<'_> {
         let counts = |rollout: &Rollout| rollout.resource.holds_later() && !rollout.resource.deleting;
         let members = || self.visited.iter().filter(|(rollout, standing)| counts(rollout) && standing.is_member());
         // Its first write comes with its finalizer, and until then its status would be a guess.
-        if members().any(|(rollout, _)| !rollout.view.has_finalizer()) {
+        if members().any(|(rollout, _)| !rollout.view.has_finalizer()) || self.world.awaits_twin_on(&self.node.name) {
             return;
         }
         let statuses: Vec<_> = members().map(|(rollout, standing)| standing.status(&rollout.resource, false)).collect();

@@ -48,6 +48,7 @@ pub fn plan_node(world: &World, name: &str, workloads: Option<&[Workload]>, now:
         visited: Vec::new(),
     };
     pass.gate_new_node();
+    crate::legacy::takeover::carry_shared_keys(&mut pass);
     pass.drop_lifted_runtime_cordon();
     let is_involved = |rollout: &&Rollout| rollout.standing(name).is_some() || rollout.grant(name).is_some();
     for rollout in vanished.iter().chain(world.rollouts().iter().filter(is_involved)) {

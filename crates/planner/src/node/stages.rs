@@ -31,7 +31,7 @@ impl<'a> Visit<'a, '_> {
         let pod = self.pod_of(&stage_run.run);
         while pod.is_some_and(|pod| pod.has_passed(stage_run.stage)) {
             self.time_stage(&stage_run.run, stage_run.stage, true);
-            self.record_pass(name, &stage_run);
+            self.record_pass(name, &stage_run.version, stage_run.stage);
             let &[_, next] = pods::stages_from(stage_run.stage) else { return None };
             let Run { id, attempt, inputs, .. } = stage_run.run;
             stage_run.stage = next;
@@ -51,7 +51,7 @@ impl<'a> Visit<'a, '_> {
         }
     }
 
-    fn record_pass(&mut self, name: &str, StageRun { stage, version, .. }: &StageRun) {
+    pub(crate) fn record_pass(&mut self, name: &str, version: &str, stage: Stage) {
         // After a downgrade the higher version's entry stays.
         let is_replaced = |entry: &PackageStatus| match stage {
             Stage::Upgrade => true,
@@ -62,7 +62,7 @@ impl<'a> Visit<'a, '_> {
         if let Some(entry) = self.ledger.state.get_mut(name, version) {
             entry.state = State::Complete;
         }
-        self.ledger.package_mut(name).verify &= *stage != Stage::PostInterrupt;
+        self.ledger.package_mut(name).verify &= stage != Stage::PostInterrupt;
     }
 
     pub(super) fn timeout_of(&self, name: &str) -> Option<jiff::SignedDuration> {

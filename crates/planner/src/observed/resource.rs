@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Metadata, Name, StringMap, View};
+use crate::legacy::handover::Handover;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
@@ -27,6 +28,7 @@ pub struct ResourceView {
     /// The size of everything but the status.
     pub bytes: usize,
     pub stored: StoredStatus,
+    pub handover: Handover,
 }
 
 /// What is kept of a stored status.
@@ -109,6 +111,7 @@ impl From<Wire> for ResourceView {
             resource_version: metadata.resource_version,
             generation: metadata.generation,
             deleted_at: metadata.deletion_timestamp,
+            handover: Handover::of(&metadata.annotations, &status),
             annotations: metadata.annotations,
             finalizers: metadata.finalizers,
             spec,

@@ -97,7 +97,7 @@ impl PodContext<'_> {
     /// `copy` is `None` where no stage of ours has put the package on the host.
     pub fn interrupt_pod(
         &self,
-        InterruptRun { run, interrupt, .. }: &InterruptRun,
+        InterruptRun { run, interrupt, inherited_id, .. }: &InterruptRun,
         stage: Stage,
         copy: Option<u64>,
     ) -> Pod {
@@ -107,7 +107,11 @@ impl PodContext<'_> {
         );
         let resources = ResourceRequirements { requests: Some(amounts.clone()), limits: Some(amounts), claims: None };
         let args = agent::interrupt_args(&folder, &InterruptData::from(interrupt));
-        let container = self.agent_container(names::INTERRUPT_CONTAINER.to_owned(), args, self.agent_env(run.id));
+        let mut variables = self.agent_env(run.id);
+        for id in variables.iter_mut().filter(|it| it.name == env::RESOURCE_ID && inherited_id.is_some()) {
+            id.value.clone_from(inherited_id);
+        }
+        let container = self.agent_container(names::INTERRUPT_CONTAINER.to_owned(), args, variables);
         let copier = copy.is_none().then(|| self.copy_container(&folder));
         self.pod(
             run,

@@ -66,7 +66,8 @@ pub fn report(world: &World, rollout: &Rollout, now: Timestamp) -> Report {
     let events;
     (status.conditions, events) = conditions.finish();
     Report {
-        is_news: status_digest(&status) != rollout.view.stored.digest,
+        is_news: status_digest(&status) != rollout.view.stored.digest
+            && !crate::legacy::takeover::awaits_handover(rollout),
         status,
         events,
         tally,

@@ -67,7 +67,8 @@ fn line_up<'a>(world: &'a World, rollout: &'a Rollout) -> Vec<Candidate<'a>> {
     }
     let mut units: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (node, standing) in rollout.standings().filter(|(node, it)| it.wants_slot() && rollout.grant(node).is_none()) {
-        if standing.begun || standing.domain.is_some() || world.held_by(rollout, node).is_none() {
+        let is_free = || world.held_by(rollout, node).is_none() && !world.is_taken_by_go(node);
+        if standing.begun || standing.domain.is_some() || is_free() {
             units.entry(Unit::of(node, standing)).or_default().push((node, standing));
         }
     }

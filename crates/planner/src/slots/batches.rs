@@ -11,7 +11,8 @@ pub fn reset_batch(state: BatchState) -> BatchState {
 }
 
 pub(crate) fn stored(rollout: &Rollout, compartment: &str) -> Option<BatchState> {
-    rollout.view.stored.summary.compartment_statuses.get(compartment)?.batch_state
+    let stored = rollout.view.stored.summary.compartment_statuses.get(compartment).and_then(|it| it.batch_state);
+    stored.or_else(|| rollout.view.handover.batch_states.get(compartment).copied())
 }
 
 /// The state that the status should hold. No batch is granted until it does.

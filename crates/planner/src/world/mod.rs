@@ -22,6 +22,7 @@ pub use rollout::{Grant, Rollout};
 
 use crate::{
     Settings,
+    legacy::takeover::Leftovers,
     observed::{Interner, Name, NodeView, PolicyView, is_older},
     standing::Standing,
 };
@@ -39,6 +40,7 @@ pub struct World {
     protected: BTreeMap<String, protected::Protected>,
     queries_so_far: u64,
     refusals: BTreeMap<Name, refusals::Refusals>,
+    pub(crate) leftovers: Leftovers,
     pub(crate) due: Due,
     strings: Interner,
 }
@@ -62,6 +64,7 @@ impl World {
             protected: BTreeMap::new(),
             queries_so_far: 0,
             refusals: BTreeMap::new(),
+            leftovers: Leftovers::default(),
             due: Due::default(),
             strings: Interner::default(),
         }

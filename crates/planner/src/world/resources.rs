@@ -72,7 +72,8 @@ impl World {
     pub(crate) fn recompile(&mut self, name: &str) {
         let Some(rollout) = self.rollouts.iter_mut().find(|rollout| rollout.name() == name) else { return };
         let policy = rollout.view.spec.policy_name().and_then(|policy| self.policies.get(policy));
-        rollout.resource = Arc::new(Resource::new(&rollout.view, policy, &self.settings));
+        let inheritance = self.leftovers.inheritance(&rollout.view);
+        rollout.resource = Arc::new(Resource::new(&rollout.view, policy, &self.settings).inheriting(inheritance));
         self.rollouts.sort_by(|one, other| one.rank().cmp(&other.rank()));
         if let Some(index) = self.rollouts.iter().position(|rollout| rollout.name() == name) {
             for node in self.nodes.keys().cloned().collect::<Vec<_>>() {

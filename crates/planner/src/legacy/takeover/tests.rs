@@ -1,0 +1,165 @@
+//! The takeover of one node, in the cases that turn on the clock or on what cannot be read.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use nodewright_types::{NodeState, Stage, State, keys};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Chore, GoJob, GoPod, chores};
+use crate::{World, node::plan_node};
+
+const START: &str = "2026-01-01T00:00:00Z";
+const LEGACY_STATE: &str = "skyhook.nvidia.com/nodeState_tuning";
+
+fn decode<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
+
+fn state(stage: &str, state: &str) -> String {
+    json!({"kernel|1.0.0": {"name": "kernel", "version": "1.0.0", "image": "kernel", "stage": stage, "state": state}})
+        .to_string()
+}
+
+fn launch_metadata(name: &str, stage: &str) -> Value {
+    let about = json!({"name": "kernel", "version": "1.0.0", "skyhook": "tuning", "stage": stage});
+    json!({"name": name, "uid": name, "creationTimestamp": START, "labels": {keys::NAME: "tuning"},
+           "annotations": {keys::PACKAGE: about.to_string()}})
+}
+
+fn reboot_spec() -> Value {
+    let env = [json!({"name": "SKYHOOK_RESOURCE_ID", "value": "go-id"})];
+    let container = json!({"name": "interrupt", "args": ["interrupt", "eyJ0eXBlIjoibm9kZV9yZXN0YXJ0In0="], "env": env});
+    json!({"nodeName": "n", "restartPolicy": "OnFailure", "initContainers": [container], "containers": []})
+}
+
+struct Takeover {
+    world: World,
+    now: Timestamp,
+    /// Our Pods, as they were to be created.
+    launched: Vec<Value>,
+}
+
+impl Takeover {
+    /// A cordoned node with this legacy state.
+    fn of(legacy_state: &str) -> Self {
+        let mut world = World::new(Arc::default());
+        let kernel = json!({"version": "1.0.0", "image": "kernel", "interrupt": {"type": "reboot"}});
+        world.observe_resource(decode(json!({
+            "metadata": {"name": "tuning", "uid": "twin", "finalizers": [keys::FINALIZER]},
+            "spec": {"packages": {"kernel": kernel}},
+        })));
+        world.observe_node(decode(json!({
+            "metadata": {"name": "n", "annotations": {LEGACY_STATE: legacy_state, "skyhook.nvidia.com/cordon_tuning": "true"}},
+            "spec": {"unschedulable": true},
+            "status": {"conditions": [{"type": "Ready", "status": "True"}], "nodeInfo": {"bootID": "first"}},
+        })));
+        Self { world, now: START.parse().unwrap(), launched: Vec::new() }
+    }
+
+    fn reboot_pod(&mut self, container_state: Value, restarts: i32) {
+        let status = json!({"name": "interrupt", "state": container_state, "restartCount": restarts});
+        let pod = json!({"metadata": launch_metadata("go", "interrupt"), "spec": reboot_spec(), "status": {"initContainerStatuses": [status]}});
+        self.world.observe_go_launch(decode::<GoPod>(pod).0);
+    }
+
+    /// Lets time pass, and carries out the node's plans until they change nothing.
+    fn after(&mut self, minutes: i64) -> &mut Self {
+        self.now += SignedDuration::from_mins(minutes);
+        for _ in 0..10 {
+            self.world.allocate(self.now);
+            let plan = plan_node(&self.world, "n", Some(&[]), self.now);
+            self.launched.extend(plan.launches.iter().map(|launch| json!(launch.pod)));
+            self.launched.dedup_by_key(|pod| pod["metadata"]["name"].clone());
+            let Some(patch) = plan.patch else { return self };
+            self.world.observe_node(patch.applied_to(self.world.node("n").unwrap()));
+        }
+        panic!("the node's plan does not settle");
+    }
+
+    fn entry(&self) -> (Stage, State) {
+        let state =
+            NodeState::parse(self.world.node("n").unwrap().annotations.get(&keys::node_state("tuning")).unwrap());
+        state.unwrap().entries().map(|entry| (entry.stage, entry.state)).next().unwrap()
+    }
+
+    fn deletions(&self) -> Vec<String> {
+        let name = |chore| if let Chore::Delete(object) = chore { Some(object.name) } else { None };
+        chores(&self.world, self.now).due.into_iter().filter_map(name).collect()
+    }
+
+    fn annotate(&mut self, key: &str, value: &str) {
+        let mut node = self.world.node("n").unwrap().clone();
+        node.annotations = node.annotations.with([(key, Some(value))]);
+        self.world.observe_node(node);
+    }
+}
+
+const REBOOTING: (Stage, State) = (Stage::Interrupt, State::InProgress);
+const VERIFYING: (Stage, State) = (Stage::PostInterrupt, State::InProgress);
+
+#[test]
+fn an_exit_0_without_a_new_boot_id_is_believed_only_once_the_node_has_stayed_up() {
+    let mut takeover = Takeover::of(&state("interrupt", "in_progress"));
+    takeover.reboot_pod(json!({"terminated": {"exitCode": 0, "finishedAt": START}}), 0);
+    assert_eq!(takeover.after(2).entry(), REBOOTING);
+    assert!(takeover.launched.is_empty() && takeover.deletions().is_empty());
+
+    assert_eq!(takeover.after(1).entry(), VERIFYING);
+    assert_eq!(takeover.deletions(), ["go"]);
+}
+
+#[test]
+fn a_reboot_pod_is_given_up_on_after_repeated_failures_or_the_stage_timeout() {
+    let mut takeover = Takeover::of(&state("interrupt", "in_progress"));
+    takeover.reboot_pod(json!({"terminated": {"exitCode": 143}}), 0);
+    assert!(takeover.after(0).after(59).deletions().is_empty());
+    assert_eq!(takeover.after(1).deletions(), ["go"]);
+
+    let mut takeover = Takeover::of(&state("interrupt", "erroring"));
+    takeover.reboot_pod(json!({"waiting": {"reason": "CrashLoopBackOff"}}), 3);
+    assert!(takeover.deletions().is_empty(), "its resource ID is not on the Node yet");
+    assert_eq!(takeover.after(0).deletions(), ["go"]);
+    assert!(takeover.launched.is_empty());
+}
+
+#[test]
+fn a_suspended_reboot_that_had_happened_is_stopped_by_its_marker_and_then_counts() {
+    let mut takeover = Takeover::of(&state("interrupt", "in_progress"));
+    let job = json!({"metadata": launch_metadata("go", "interrupt"), "spec": {"suspend": true, "template": {"spec": reboot_spec()}}});
+    takeover.world.observe_go_launch(decode::<GoJob>(job).0);
+    let mut retry = takeover.after(0).launched.remove(0);
+    assert!(retry["spec"]["containers"][0]["env"].to_string().contains(r#""value":"go-id""#), "{retry}");
+
+    let passed = json!({"name": "interrupt", "state": {"terminated": {"exitCode": 0, "finishedAt": START}}});
+    retry["status"] = json!({"phase": "Succeeded", "containerStatuses": [passed]});
+    takeover.world.observe_pod(decode(retry));
+    assert_eq!(takeover.after(2).entry(), REBOOTING);
+    assert_eq!(takeover.after(1).entry(), VERIFYING);
+}
+
+#[test]
+fn a_reboot_that_the_go_operator_launched_but_did_not_note_is_not_launched_again() {
+    let mut takeover = Takeover::of(&state("config", "complete"));
+    takeover.reboot_pod(json!({"running": {}}), 0);
+    assert_eq!(takeover.after(0).entry(), REBOOTING);
+
+    let rebooted = crate::observed::NodeView { boot_id: "second".into(), ..takeover.world.node("n").unwrap().clone() };
+    takeover.world.observe_node(rebooted);
+    assert_eq!(takeover.after(1).entry(), (Stage::Interrupt, State::Complete));
+    assert!(takeover.launched.is_empty());
+    assert_eq!(takeover.deletions(), ["go"]);
+}
+
+#[test]
+fn legacy_state_that_cannot_be_read_is_never_taken_for_nothing_and_is_adopted_once_mended() {
+    let mut takeover = Takeover::of("{broken");
+    takeover.after(0).after(48 * 60);
+    assert!(takeover.launched.is_empty());
+    assert_eq!(takeover.world.node("n").unwrap().annotations.get(LEGACY_STATE), Some("{broken"));
+
+    takeover.annotate(LEGACY_STATE, &state("post-interrupt", "complete"));
+    assert_eq!(takeover.after(0).entry(), (Stage::PostInterrupt, State::Complete));
+    assert!(takeover.launched.is_empty() && !takeover.world.node("n").unwrap().unschedulable);
+}
