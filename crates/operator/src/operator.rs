@@ -8,6 +8,7 @@ use nodewright_controller::{
     client::{Clients, Fence},
     engine,
     lease::Candidate,
+    legacy,
     metrics::Metrics,
 };
 use nodewright_planner::{Settings, environment::Environment, settings::OPERATOR_VERSION};
@@ -110,6 +111,8 @@ pub async fn run() -> Result<()> {
 /// The leader's work. Returns only if a part of it fails.
 async fn lead(clients: Clients, settings: Arc<Settings>, metrics: Metrics) -> anyhow::Error {
     let mut tasks = Tasks::new();
+    tasks.spawn(legacy::run(clients.clone(), Arc::clone(&settings), metrics.clone()).map(Ok));
+    tasks.spawn(legacy::run(clients.clone(), settings.clone(), metrics.clone()).map(Ok));
     tasks.spawn(engine::run(clients, settings, metrics).map(Ok));
     first_failure(&mut tasks).await
 }
