@@ -81,8 +81,10 @@ impl Etcd {
     /// Visits, in order, the changes to these kinds since a revision. Returns the revision that it reached.
     pub fn replay(&self, kinds: &[Kind<'static>], since: u64, mut visit: impl FnMut(Change)) -> u64 {
         let end = self.mark();
-        let range =
-            json!({"key": encode("/registry/"), "range_end": encode("/registry0"), "start_revision": since + 1});
+        // Without `fragment`, a long history exceeds the largest message that etcd's JSON gateway takes.
+        let range = json!({
+            "key": encode("/registry/"), "range_end": encode("/registry0"), "start_revision": since + 1, "fragment": true,
+        });
         let request = Request::post("/v3/watch").body(json!({"create_request": range}).to_string().into_bytes());
         block_on(async {
             let stream = self.http.client.request_stream(request.expect("build a request")).await.expect("watch etcd");
@@ -90,7 +92,7 @@ impl Etcd {
             loop {
                 let line = lines.try_next().await.expect("read etcd's history").expect("etcd ended its history early");
                 let batch: Value = serde_json::from_str(&line).expect("decode etcd's history");
-                assert!(batch["result"]["canceled"] != true, "etcd no longer has this history: {line}");
+                assert!(batch["error"].is_null() && batch["result"]["canceled"] != true, "etcd's history: {line}");
                 for event in items(&batch["result"]["events"]) {
                     if number(&event["kv"]["mod_revision"]) >= end {
                         return end;

@@ -130,3 +130,13 @@ fn the_controllers_collect_garbage_and_count_disruptions() {
         cluster.audit().iter().any(|call| call.user == "controller-manager" && call.verb == "delete")
     });
 }
+
+#[test]
+fn a_history_of_many_megabytes_is_read_whole() {
+    let cluster = Cluster::start();
+    cluster.add_nodes(1);
+    for version in 0..30 {
+        cluster.annotate(NODE, "gpu-0", "example.com/bulk", Some(&format!("{version:02}").repeat(100_000)));
+    }
+    assert_eq!(cluster.history(NODE).len(), 31);
+}
