@@ -112,7 +112,6 @@ pub async fn run() -> Result<()> {
 async fn lead(clients: Clients, settings: Arc<Settings>, metrics: Metrics) -> anyhow::Error {
     let mut tasks = Tasks::new();
     tasks.spawn(legacy::run(clients.clone(), Arc::clone(&settings), metrics.clone()).map(Ok));
-    tasks.spawn(legacy::run(clients.clone(), settings.clone(), metrics.clone()).map(Ok));
     tasks.spawn(engine::run(clients, settings, metrics).map(Ok));
     first_failure(&mut tasks).await
 }
