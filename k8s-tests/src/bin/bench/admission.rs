@@ -10,7 +10,7 @@ use k8s_tests::program::quantile;
 use crate::Options;
 use crate::fleet::add_nodes;
 use crate::rollout::{RESOURCE, independent_packages};
-use crate::table::Figures;
+use crate::table::{Figures, milliseconds};
 
 const REQUESTS: usize = 2000;
 const CALLERS: usize = 16;
@@ -41,15 +41,29 @@ pub fn measure(options: &Options, figures: &mut Figures) {
         &format!("reviews per second, {CALLERS} callers"),
         REQUESTS as f64 / start.elapsed().as_secs_f64(),
     );
+    repairs(&cluster, figures);
+}
+
+/// How soon the operator mends what a careless tool can break.
+fn repairs(cluster: &Cluster, figures: &mut Figures) {
+    let stored = || cluster.list(VALIDATING_WEBHOOKS).remove(0);
+    let blank_bundle = || {
+        let mut configuration = stored();
+        configuration["webhooks"][0]["clientConfig"]["caBundle"] = Value::Null;
+        let name = text(&configuration["metadata"]["name"]);
+        cluster.patch(VALIDATING_WEBHOOKS, name, json!({"webhooks": configuration["webhooks"]}));
+        cluster.wait("the caBundle", || stored()["webhooks"][0]["clientConfig"]["caBundle"].is_string());
+    };
+    let delete_secret = || {
+        cluster.delete(SECRET, "webhook-cert");
+        cluster.wait("the Secret", || cluster.find(SECRET, "webhook-cert").is_some());
+    };
+    figures.add("admission", "a blank caBundle is mended, ms", milliseconds(blank_bundle));
+    figures.add("admission", "a deleted Secret is back, ms", milliseconds(delete_secret));
 }
 
 fn latency(what: &str, count: usize, call: impl Fn(), figures: &mut Figures) {
-    let time = |_| {
-        let start = Instant::now();
-        call();
-        start.elapsed().as_secs_f64() * 1000.0
-    };
-    let times: Vec<_> = (0..count).map(time).collect();
+    let times: Vec<_> = (0..count).map(|_| milliseconds(&call)).collect();
     figures.add("admission", &format!("{what}, median ms"), quantile(&times, 0.5));
     figures.add("admission", &format!("{what}, p99 ms"), quantile(&times, 0.99));
 }

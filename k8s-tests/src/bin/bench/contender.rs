@@ -13,8 +13,8 @@ const PEER_ACCOUNT: &str = "peer-controller-manager";
 pub struct Contender {
     pub name: &'static str,
     pub kind: Kind<'static>,
-    program: PathBuf,
-    crds: PathBuf,
+    pub program: PathBuf,
+    pub crds: PathBuf,
 }
 
 impl Contender {

@@ -3,8 +3,10 @@
 #![allow(clippy::expect_used, reason = "a step that fails ends the measurement")]
 
 mod admission;
+mod agent;
 mod contender;
 mod fleet;
+mod kubelets;
 mod reboot;
 mod rollout;
 mod settled;
@@ -41,6 +43,10 @@ enum Work {
     Admission,
     /// All of the above
     All,
+    /// The agent's own time (needs root)
+    Agent,
+    /// Rollouts on real kubelets (through `make bench-kubelets`)
+    Kubelets,
 }
 
 #[derive(Parser)]
@@ -77,6 +83,12 @@ struct Options {
     /// Its API group
     #[arg(long, default_value = "skyhook.nvidia.com", value_parser = ["skyhook.nvidia.com", "nodewright.nvidia.com"])]
     peer_group: String,
+    /// Its agent, as a program, for `agent`
+    #[arg(long, requires = "peer")]
+    peer_agent: Option<PathBuf>,
+    /// Its agent's image, as `docker save` writes it, for `kubelets` [default: our agent]
+    #[arg(long, requires = "peer")]
+    peer_agent_image: Option<PathBuf>,
 }
 
 fn at_least_one(text: &str) -> Result<usize, std::num::ParseIntError> {
@@ -109,7 +121,9 @@ fn main() {
     }
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let profile = if cfg!(debug_assertions) { ", UNOPTIMISED build" } else { "" };
-    println!("\n{} nodes, {} workload pods, {cores} cores{profile}\n", options.nodes, options.pods());
+    let has_fleet = options.work.iter().any(|work| !matches!(work, Work::Agent | Work::Kubelets));
+    let fleet = has_fleet.then(|| format!("{} nodes, {} workload pods, ", options.nodes, options.pods()));
+    println!("\n{}{cores} cores{profile}\n", fleet.unwrap_or_default());
     print!("{table}");
 }
 
@@ -128,5 +142,15 @@ fn measure(options: &Options, contender: &Contender, figures: &mut Figures) {
     }
     if options.wants(Work::Admission) && contender.is_ours() {
         admission::measure(options, figures);
+    }
+    if options.work.contains(&Work::Agent) {
+        if contender.is_ours() {
+            agent::ours(figures);
+        } else if let Some(program) = &options.peer_agent {
+            agent::peer(program, figures);
+        }
+    }
+    if options.work.contains(&Work::Kubelets) {
+        kubelets::measure(contender, options.peer_agent_image.as_deref(), figures);
     }
 }

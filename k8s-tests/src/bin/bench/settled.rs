@@ -12,7 +12,7 @@ use kube::runtime::wait::await_condition;
 use crate::contender::TAINT_KEY;
 use crate::fleet::{Fleet, LONGEST_WORK, node, node_name};
 use crate::rollout::{RESOURCE, package_name};
-use crate::table::Figures;
+use crate::table::{Figures, milliseconds};
 use crate::{Options, Work};
 
 const JOINS: usize = 9;
@@ -73,9 +73,7 @@ fn wait_untainted(fleet: &Fleet, name: &str) {
 fn join(fleet: &Fleet, figures: &mut Figures) {
     let one = |extra| {
         fleet.wait_idle();
-        let start = Instant::now();
-        wait_untainted(fleet, &add_tainted_node(fleet, extra));
-        start.elapsed().as_secs_f64() * 1000.0
+        milliseconds(|| wait_untainted(fleet, &add_tainted_node(fleet, extra)))
     };
     let times: Vec<_> = (0..JOINS).map(one).collect();
     figures.add("join", "until untainted, median ms", quantile(&times, 0.5));
@@ -117,25 +115,33 @@ fn relist(fleet: &Fleet, figures: &mut Figures) {
 /// Commands that would change something do a dry run.
 fn plugin(fleet: &Fleet, figures: &mut Figures) {
     let (node, package) = (node_name(0), package_name(0));
+    let upgrade = nodewright(RESOURCE, json!({"packages": {&package: k8s_tests::fixtures::package("2.0.0")}}));
+    std::fs::write(fleet.cluster.dir().join("upgrade.yaml"), upgrade.to_string()).expect("write a manifest");
     let commands = [
         ("status", "status".to_owned()),
+        ("why", format!("why {node}")),
+        ("plan", "plan --filename upgrade.yaml".to_owned()),
+        ("validate", "validate --filename upgrade.yaml".to_owned()),
+        ("wait", format!("wait {RESOURCE}")),
+        ("retry", format!("retry {RESOURCE} --dry-run")),
         ("node list", format!("node list --nodewright {RESOURCE}")),
         ("node status", format!("node status {node}")),
         ("node reset", format!("node reset {node} --nodewright {RESOURCE} --dry-run")),
+        ("node ignore", format!("node ignore {node} --dry-run")),
         ("package status", format!("package status {package} --nodewright {RESOURCE}")),
         ("package rerun", format!("package rerun {package} --nodewright {RESOURCE} --node {node} --dry-run")),
         ("reset", format!("reset {RESOURCE} --dry-run")),
+        ("update-state", format!("update-state {RESOURCE} {package} 1.0.0 apply complete --dry-run")),
+        ("deployment-policy reset", format!("deployment-policy reset {RESOURCE} --dry-run")),
         ("pause", format!("pause {RESOURCE} --dry-run")),
     ];
     for (name, line) in commands {
         let mut command = fleet.cluster.command(binary("kubectl-nodewright"));
-        command.args(line.split(' '));
-        let mut time = |_| {
-            let start = Instant::now();
+        command.args(line.split(' ')).current_dir(fleet.cluster.dir());
+        let mut run = || {
             let output = command.output().expect("run the plugin");
             assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
-            start.elapsed().as_secs_f64() * 1000.0
         };
-        figures.add("plugin", &format!("{name}, ms"), quantile(&[0, 1, 2].map(&mut time), 0.5));
+        figures.add("plugin", &format!("{name}, ms"), quantile(&[(); 3].map(|()| milliseconds(&mut run)), 0.5));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::Write;
+use std::time::Instant;
 
 use k8s_tests::program::quantile;
 use tabwriter::TabWriter;
@@ -65,6 +66,13 @@ impl fmt::Display for Table {
         }
         f.write_str(&String::from_utf8_lossy(&writer.into_inner().map_err(|_| fmt::Error)?))
     }
+}
+
+/// How long something takes.
+pub fn milliseconds(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64() * 1000.0
 }
 
 fn rounded(value: f64) -> String {
