@@ -1,6 +1,6 @@
 # `make help` lists the targets. docs/development.md explains them.
 
-# The Cargo profile of `make demo`, `make bench` and `make soak`. `dev` builds sooner.
+# The Cargo profile of `make images`, `demo`, `e2e`, `bench` and `soak`. `dev` builds sooner.
 PROFILE ?= release
 # The manifest that `make demo` rolls out.
 FILE ?= config/samples/basic.yaml
@@ -10,14 +10,18 @@ ifeq ($(K8S_BIN),)
 override K8S_BIN := $(TOOLS_DIR)/tools/bin
 INSTALL_TOOLS := k8s-tests/install-tools.sh "$$TOOLS_DIR"
 endif
-export FILE K8S_BIN TOOLS_DIR
+# `make images` builds REGISTRY/operator:TAG and REGISTRY/agent:TAG.
+REGISTRY ?= localhost/nodewright
+TAG ?= v$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+BUILDER ?= $(notdir $(firstword $(foreach program,buildah podman docker,$(shell command -v $(program))) docker))
+export BUILDER FILE K8S_BIN TOOLS_DIR
 
 BIN := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 
-.PHONY: help build tools binaries test demo bench soak lint generate
+.PHONY: help build tools binaries test demo bench soak lint generate static images push install e2e bench-kubelets
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the operator, the agent and the kubectl plugin into target/release
 	cargo build --locked --release
@@ -38,8 +42,38 @@ demo: binaries ## Roll out a manifest over simulated GPU nodes (FILE=my.yaml; KE
 bench: binaries ## Measure the operator from outside (ARGS="--help" lists the work and sizes)
 	@$(BIN)/bench $(ARGS)
 
+bench-kubelets: static binaries ## Measure rollouts on the lab's real kubelets (needs root)
+	@$(BIN)/lab $(BIN)/bench kubelets $(ARGS)
+
 soak: binaries ## Run rebooting rollouts under faults for a long time (ARGS="--minutes 60 --seed 7")
 	@$(BIN)/soak $(ARGS)
+
+# The flag reaches only the last crate, so the dependencies of an ordinary build are reused.
+static:
+	@test "$$(uname -s)" = Linux || { echo "The images hold Linux programs: build them on Linux." >&2; exit 1; }
+	mkdir -p dist/images
+	for name in nodewright-agent nodewright-operator; do \
+	  cargo rustc --locked --profile $(PROFILE) --package $$name --bin $$name -- -C target-feature=+crt-static && \
+	  strip -o dist/images/$$name $(BIN)/$$name && chmod 755 dist/images/$$name || exit; \
+	done
+
+images: static ## Build the operator's and the agent's images (REGISTRY=host/path TAG=v1 BUILDER=podman)
+	$(BUILDER) build --file Containerfile --target operator --tag "$(REGISTRY)/operator:$(TAG)" dist/images
+	$(BUILDER) build --file Containerfile --target agent --tag "$(REGISTRY)/agent:$(TAG)" dist/images
+
+push: images ## Build the images and push them to REGISTRY
+	$(BUILDER) push "$(REGISTRY)/operator:$(TAG)"
+	$(BUILDER) push "$(REGISTRY)/agent:$(TAG)"
+
+install: push ## Build, push, and install with Helm into kubectl's current cluster (ARGS="--values my.yaml")
+	helm upgrade --install nodewright charts/nodewright --namespace nodewright --create-namespace --wait \
+	  --set-string "controllerManager.manager.image.repository=$(REGISTRY)/operator" \
+	  --set-string "controllerManager.manager.agent.repository=$(REGISTRY)/agent" \
+	  --set-string "controllerManager.manager.image.tag=$(TAG),controllerManager.manager.agent.tag=$(TAG)" $(ARGS)
+
+e2e: static binaries ## Install and test it on real kubelets: a lab (needs root), or E2E_CONTEXT=name E2E_REGISTRY=host/path
+	cargo test --locked --workspace --profile $(PROFILE) --test e2e \
+	  --config "target.'cfg(all())'.runner=['$(abspath $(BIN))/lab']" -- --ignored --test-threads=1 $(ARGS)
 
 lint: ## Check formatting, clippy and shell scripts
 	cargo fmt --all --check

@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use parking_lot::Mutex;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::api::Http;
@@ -26,6 +26,19 @@ rules:
   - {level: Metadata, verbs: [create, update, patch, delete, deletecollection]}
   - {level: Metadata, userGroups: ['system:serviceaccounts']}
 ";
+
+/// The flags that go with [`write_certificates`] and [`write_tokens`].
+pub const COMMON_FLAGS: &[&str] = &[
+    "--service-cluster-ip-range=10.96.0.0/16",
+    "--tls-cert-file=server.crt",
+    "--tls-private-key-file=server.key",
+    "--token-auth-file=tokens.csv",
+    "--authorization-mode=RBAC",
+    "--service-account-issuer=https://kubernetes.default.svc",
+    "--service-account-key-file=accounts.pub",
+    "--service-account-signing-key-file=accounts.key",
+    "--allow-privileged",
+];
 
 /// How the API server stores objects.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,7 +74,7 @@ impl Plane {
         let etcd = Etcd::start(dir.path());
         let port = Port::reserve();
         let url = format!("https://{}", port.address());
-        let authority = write_certificates(dir.path());
+        let authority = write_certificates(dir.path(), "127.0.0.1");
         let tokens = write_tokens(dir.path());
         write(dir.path(), "audit.yaml", AUDIT_POLICY);
         let mut command = api_server_command(&etcd, &port, storage);
@@ -91,35 +104,30 @@ impl Plane {
 
     /// Writes a kubeconfig into `dir`, for this server or a proxy in front of it.
     pub fn write_kubeconfig(&self, dir: &Path, url: &str, token: &str) -> PathBuf {
-        let cluster = json!({"server": url, "certificate-authority-data": BASE64_STANDARD.encode(&self.authority)});
-        let config = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "test",
-            "clusters": [{"name": "test", "cluster": cluster}],
-            "users": [{"name": "test", "user": {"token": token}}],
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-        });
+        let config = kubeconfig("test", url, &self.authority, token);
         let file = tempfile::Builder::new().prefix("kubeconfig-").tempfile_in(dir).expect("create a kubeconfig");
         serde_json::to_writer(&file, &config).expect("write a kubeconfig");
         file.keep().expect("keep a kubeconfig").1
     }
 }
 
+pub fn kubeconfig(context: &str, url: &str, authority: &str, token: &str) -> Value {
+    let cluster = json!({"server": url, "certificate-authority-data": BASE64_STANDARD.encode(authority)});
+    json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": context,
+        "clusters": [{"name": context, "cluster": cluster}],
+        "users": [{"name": context, "user": {"token": token}}],
+        "contexts": [{"name": context, "context": {"cluster": context, "user": context}}],
+    })
+}
+
 fn api_server_command(etcd: &Etcd, port: &Port, storage: Storage) -> Command {
     let mut command = isolated(tool("kube-apiserver"));
     command.args([format!("--etcd-servers={}", etcd.url), format!("--secure-port={}", port.number)]);
-    command.args([
+    command.args(COMMON_FLAGS).args([
         "--bind-address=127.0.0.1",
         "--advertise-address=127.0.0.1",
         "--endpoint-reconciler-type=none",
-        "--service-cluster-ip-range=10.96.0.0/16",
-        "--tls-cert-file=server.crt",
-        "--tls-private-key-file=server.key",
-        "--token-auth-file=tokens.csv",
-        "--authorization-mode=RBAC",
-        "--service-account-issuer=https://kubernetes.default.svc",
-        "--service-account-key-file=accounts.pub",
-        "--service-account-signing-key-file=accounts.key",
-        "--allow-privileged",
         // The controllers that these two plugins wait for do not run here.
         "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
@@ -139,14 +147,14 @@ fn api_server_command(etcd: &Etcd, port: &Port, storage: Storage) -> Command {
 }
 
 /// Returns the authority's certificate. The server gets a leaf, since rustls refuses an authority in that place.
-fn write_certificates(dir: &Path) -> String {
+pub fn write_certificates(dir: &Path, address: &str) -> String {
     let key = || KeyPair::generate().expect("generate a key");
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.distinguished_name.push(DnType::CommonName, "test cluster");
     let authority = CertifiedIssuer::self_signed(params, key()).expect("sign the authority");
     let (server_key, accounts_key) = (key(), key());
-    let names = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()]).expect("name the server");
+    let names = CertificateParams::new([address.to_owned(), "localhost".to_owned()]).expect("name the server");
     write(dir, "server.crt", &names.signed_by(&server_key, &authority).expect("sign the server").pem());
     write(dir, "server.key", &server_key.serialize_pem());
     write(dir, "accounts.key", &accounts_key.serialize_pem());
@@ -154,7 +162,7 @@ fn write_certificates(dir: &Path) -> String {
     authority.pem()
 }
 
-fn write_tokens(dir: &Path) -> Tokens {
+pub fn write_tokens(dir: &Path) -> Tokens {
     let users = ["admin", "kubelet", "controller-manager"].map(|user| (user, format!("{:x}", rand::random::<u128>())));
     let lines = users.each_ref().map(|(user, token)| format!("{token},{user},{user},system:masters\n"));
     write(dir, "tokens.csv", &lines.concat());

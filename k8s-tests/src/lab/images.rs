@@ -1,0 +1,74 @@
+//! The images that end-to-end tests use, built without a network.
+
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use serde_json::json;
+
+use super::write;
+use crate::paths::{repo, tool};
+use crate::process::{run, scratch};
+
+/// The tag of `operator` and `agent`.
+pub const TAG: &str = concat!("v", env!("CARGO_PKG_VERSION"));
+
+/// Pushes `operator` and `agent` (from the binaries of `make static`), `busybox:1`, which sleeps, the example package
+/// as `motd:1.0.0` and `motd:2.0.0`, and `noop:1.0.0`, a package whose steps do nothing.
+pub fn publish(registry: &str) {
+    let mut make = Command::new("make");
+    make.current_dir(repo("")).env_remove("MAKEFLAGS").args(["--assume-old=static", "images", "push"]);
+    run(make.arg(format!("REGISTRY={registry}")).arg(format!("TAG={TAG}"))).ok();
+
+    let base = format!("{registry}/busybox:1");
+    build_and_push(&base, "", |context| {
+        fs::create_dir(context.join("bin")).expect("make a folder");
+        fs::copy(tool("busybox"), context.join("bin/busybox")).expect("copy busybox");
+        for applet in ["cat", "cp", "ls", "mkdir", "sh", "sleep"] {
+            symlink("busybox", context.join("bin").join(applet)).expect("link an applet");
+        }
+        let idle = json!(["/bin/sh", "-c", "trap 'exit 0' TERM; sleep 2147483647 & wait"]);
+        write(&context.join("Containerfile"), &format!("FROM scratch\nCOPY bin /bin\nCMD {idle}\n"));
+    });
+    for version in ["1.0.0", "2.0.0"] {
+        build_and_push(&format!("{registry}/motd:{version}"), &base, |context| {
+            copy_example_package(context);
+            let config = fs::read_to_string(context.join("config.json")).expect("read the example's config.json");
+            write(&context.join("config.json"), &config.replace("1.0.0", version));
+        });
+    }
+    build_and_push(&format!("{registry}/noop:1.0.0"), &base, write_noop_package);
+}
+
+/// Pushes an image that `docker save` wrote to the lab's registry, and returns its reference there.
+pub fn publish_archive(archive: &Path, name_and_tag: &str) -> String {
+    let image = format!("{}/{name_and_tag}", super::REGISTRY);
+    let id =
+        run(Command::new("buildah").args(["pull", "--quiet", &format!("docker-archive:{}", archive.display())])).ok();
+    run(Command::new("buildah").args(["push", id.trim(), &format!("docker://{image}")])).ok();
+    image
+}
+
+/// The example package with scripts that do nothing.
+pub fn write_noop_package(folder: &Path) {
+    copy_example_package(folder);
+    for script in ["motd.sh", "motd_check.sh"] {
+        write(&folder.join("skyhook_dir").join(script), "#!/bin/sh\n");
+    }
+}
+
+fn copy_example_package(folder: &Path) {
+    run(Command::new("cp").arg("-r").arg(repo("docs/example-package/.")).arg(folder)).ok();
+}
+
+/// The builder keeps the user's environment, which has their registry login.
+fn build_and_push(image: &str, base: &str, fill: impl FnOnce(&Path)) {
+    let builder = env::var_os("BUILDER").expect("BUILDER must name buildah, podman or docker");
+    let context = scratch();
+    fill(context.path());
+    let mut build = Command::new(&builder);
+    build.current_dir(&context).args(["build", "--file", "Containerfile", "--tag", image]);
+    run(build.arg(format!("--build-arg=BASE={base}")).arg(".")).ok();
+    run(Command::new(builder).args(["push", image])).ok();
+}
