@@ -315,6 +315,7 @@ spec:
                                     description: The key to select.
                                     type: string
                                   name:
+                                    default: ""
                                     description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
                                     type: string
                                   optional:
@@ -322,7 +323,6 @@ spec:
                                     type: boolean
                                 required:
                                 - key
-                                - name
                                 type: object
                               fieldRef:
                                 description: "Selects a field of the pod: supports metadata.name, metadata.namespace, `metadata.labels['<KEY>']`, `metadata.annotations['<KEY>']`, spec.nodeName, spec.serviceAccountName, status.hostIP, status.podIP, status.podIPs."
@@ -335,6 +335,23 @@ spec:
                                     type: string
                                 required:
                                 - fieldPath
+                                type: object
+                              fileKeyRef:
+                                description: "Refused by validation: it reads an emptyDir volume, and a package's pod has none."
+                                properties:
+                                  key:
+                                    description: The key in the file.
+                                    type: string
+                                  optional:
+                                    default: false
+                                    description: Whether the key may be missing.
+                                    type: boolean
+                                  path:
+                                    description: The file's path in the volume.
+                                    type: string
+                                  volumeName:
+                                    description: The volume that has the file.
+                                    type: string
                                 type: object
                               resourceFieldRef:
                                 description: "Selects a resource of the container: only resources limits and requests (limits.cpu, limits.memory, limits.ephemeral-storage, requests.cpu, requests.memory and requests.ephemeral-storage) are currently supported."
@@ -358,6 +375,7 @@ spec:
                                     description: The key of the secret to select from.  Must be a valid secret key.
                                     type: string
                                   name:
+                                    default: ""
                                     description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
                                     type: string
                                   optional:
@@ -365,7 +383,6 @@ spec:
                                     type: boolean
                                 required:
                                 - key
-                                - name
                                 type: object
                             type: object
                         required:

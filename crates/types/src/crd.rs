@@ -17,6 +17,10 @@ const POLICY: &str = "How fast the rollouts that name this policy go: groups of 
 pub fn all() -> [Value; 4] {
     let mut rollout = version::<NodeWrightSpec>(ROLLOUT);
     rollout["schema"]["openAPIV3Schema"]["properties"]["status"] = structural_schema::<NodeWrightStatus>();
+    let package = "/schema/openAPIV3Schema/properties/spec/properties/packages/additionalProperties";
+    if let Some(sources) = rollout.pointer_mut(&format!("{package}/properties/env/items/properties/valueFrom")) {
+        widen_variable_sources(&mut sources["properties"]);
+    }
     rollout["subresources"] = json!({"status": {}});
     rollout["additionalPrinterColumns"] = json!([
         {"name": "Status", "type": "string", "jsonPath": ".status.status"},
@@ -34,6 +38,24 @@ pub fn all() -> [Value; 4] {
         deprecated_definition::<Skyhook, NodeWright>(rollout),
         deprecated_definition::<LegacyDeploymentPolicy, DeploymentPolicy>(policy),
     ]
+}
+
+/// The Go operator's schema takes more than our `EnvVar` does, and an upgrade must not prune what it stored.
+fn widen_variable_sources(sources: &mut Value) {
+    for source in ["configMapKeyRef", "secretKeyRef"] {
+        sources[source]["required"] = json!(["key"]);
+        sources[source]["properties"]["name"]["default"] = "".into();
+    }
+    sources["fileKeyRef"] = json!({
+        "description": "Refused by validation: it reads an emptyDir volume, and a package's pod has none.",
+        "type": "object",
+        "properties": {
+            "key": {"description": "The key in the file.", "type": "string"},
+            "optional": {"description": "Whether the key may be missing.", "type": "boolean", "default": false},
+            "path": {"description": "The file's path in the volume.", "type": "string"},
+            "volumeName": {"description": "The volume that has the file.", "type": "string"},
+        },
+    });
 }
 
 fn definition<K: Resource>(mut version: Value) -> Value {

@@ -63,7 +63,7 @@ pub fn matches<'a>(selector: &LabelSelector, label: impl Fn(&str) -> Option<&'a 
         })
 }
 
-/// [`matches`] for labels in a map.
+/// [`matches()`] for labels in a map.
 pub fn matches_labels(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> bool {
     matches(selector, |key| labels.get(key).map(String::as_str))
 }

@@ -122,13 +122,12 @@ impl NodeWrightSpec {
         }
     }
 
-    /// Whether batches start small again after a rollout: this spec's choice, else the policy's, else true.
+    /// Whether batches start small again after a rollout: this spec's choice, else the policy's, else no.
     pub fn resets_batch_state(&self, policy: Option<&DeploymentPolicySpec>) -> bool {
         match &self.deployment_policy_options {
-            Some(options) => options.reset_batch_state_on_completion,
-            None => policy.and_then(|policy| policy.reset_batch_state_on_completion),
+            Some(options) => options.reset_batch_state_on_completion.unwrap_or(true),
+            None => policy.is_some_and(|policy| policy.reset_batch_state_on_completion.unwrap_or(true)),
         }
-        .unwrap_or(true)
     }
 
     /// Whether any package has an interrupt, and so may drain a node.

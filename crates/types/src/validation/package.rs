@@ -142,8 +142,18 @@ fn variable(report: &mut Report, path: &str, variable: &EnvVar) {
     } else if env::SET_BY_OPERATOR.contains(&name) {
         report.warn(name_path, format!("{name} is set by the operator, so this value is ignored"));
     }
-    if variable.value_from.is_some() && variable.value.as_ref().is_some_and(|value| !value.is_empty()) {
+    let Some(from) = &variable.value_from else { return };
+    let sources = [
+        from.config_map_key_ref.is_some(),
+        from.secret_key_ref.is_some(),
+        from.field_ref.is_some(),
+        from.resource_field_ref.is_some(),
+    ];
+    if variable.value.as_ref().is_some_and(|value| !value.is_empty()) {
         report.refuse(path, "value and valueFrom are mutually exclusive");
+    } else if sources.into_iter().filter(|set| *set).count() != 1 {
+        let message = "must have exactly one of configMapKeyRef, secretKeyRef, fieldRef, resourceFieldRef";
+        report.refuse(&format!("{path}.valueFrom"), message);
     }
 }
 
