@@ -1,0 +1,89 @@
+//! Rollouts on the lab's real kubelets, where starting containers takes most of the time.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+
+use k8s_tests::lab::{self, images};
+use k8s_tests::port::Port;
+use k8s_tests::prelude::*;
+use k8s_tests::process::{Process, scratch};
+use k8s_tests::{api::Http, wait};
+
+use crate::contender::Contender;
+use crate::rollout::package_name;
+use crate::table::Figures;
+
+pub fn measure(contender: &Contender, peer_agent: Option<&Path>, figures: &mut Figures) {
+    assert!(lab::is_beside_lab(), "this work needs real kubelets: use `make bench-kubelets`");
+    let agent = match peer_agent.filter(|_| !contender.is_ours()) {
+        Some(archive) => images::publish_archive(archive, "peer-agent:1.0.0"),
+        None => format!("{}/agent:{}", lab::REGISTRY, images::TAG),
+    };
+    let crds = contender.crds.to_str().expect("the CRDs' path is UTF-8");
+    kubectl(&["create", "--filename", crds]).ok();
+    kubectl(&["wait", "--for=condition=Established", "--filename", crds]).ok();
+    kubectl(&["create", "namespace", NAMESPACE]).ok();
+    wait::until("the namespace to be usable", || {
+        let account = kubectl(&["get", "serviceaccount", "default", "--namespace", NAMESPACE]);
+        if account.code == 0 { Ok(()) } else { Err(account.stderr) }
+    });
+
+    let (dir, [probe, metrics]) = (scratch(), [(); 2].map(|()| Port::reserve()));
+    let mut command = Command::new(&contender.program);
+    command.envs([("NAMESPACE", NAMESPACE), ("AGENT_IMAGE", &agent), ("LOG_LEVEL", "info")]);
+    command.envs([("ENABLE_WEBHOOKS", "false"), ("LEADER_ELECTION", "false")]);
+    command.env("PAUSE_IMAGE", format!("{}/busybox:1", lab::REGISTRY));
+    command.env("PROBE_PORT", probe.address()).env("METRICS_PORT", metrics.address());
+    let operator = Process::spawn(&mut command, dir.path().join("operator.log"));
+    let probes = Http::new(&format!("http://{}", probe.address()), None);
+    operator.wait_until(|| probes.probe("/readyz") == Some(200));
+
+    // The first rollout pulls the images.
+    roll_out(contender, 1);
+    figures.add("real kubelets", "one no-op package, s", roll_out(contender, 1));
+    figures.add("real kubelets", "three in a chain, s", roll_out(contender, 3));
+    drop(operator);
+    kubectl(&["delete", "namespace", NAMESPACE]).ok();
+    kubectl(&["delete", "--filename", crds]).ok();
+}
+
+/// Seconds from creating a resource, whose packages each depend on the one before, until it is complete.
+fn roll_out(contender: &Contender, packages: usize) -> f64 {
+    let package = |index: usize| {
+        let before: Value = index.checked_sub(1).map(|before| (package_name(before), "1.0.0")).into_iter().collect();
+        let image = format!("{}/noop", lab::REGISTRY);
+        (package_name(index), json!({"version": "1.0.0", "image": image, "dependsOn": before}))
+    };
+    let name = format!("bench-{:x}", rand::random::<u32>());
+    let resource = contender.resource(&name, json!({"packages": (0..packages).map(package).collect::<Value>()}));
+    let admin = Http { client: block_on(kube::Client::try_default()).expect("connect to the lab") };
+    let path = contender.kind.path(&name);
+
+    let start = Instant::now();
+    admin.call(Method::POST, &contender.kind.all(), Some((k8s_tests::api::JSON, &resource))).ok();
+    while admin.call(Method::GET, &path, None).ok()["status"]["status"] != "complete" {
+        assert!(start.elapsed() < wait::patience(), "{name} did not complete");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    let seconds = start.elapsed().as_secs_f64();
+
+    // A figure counts only if the work was done.
+    let last = package_name(packages - 1);
+    for root in lab::node_roots() {
+        let flags = root.join("var/lib/skyhook").join(&name);
+        let copies = k8s_tests::paths::entries(&flags);
+        assert!(copies.iter().any(|copy| copy.to_string_lossy().contains(&last)), "{last} is not in {flags:?}");
+        assert!(flags.join("flags/config-check_ALL_CHECKED").exists(), "nothing was checked in {flags:?}");
+    }
+    admin.call(Method::DELETE, &path, None).ok();
+    wait::until("the resource and its pods to go", || {
+        let pods = kubectl(&["get", "pods", "--output=name", "--namespace", NAMESPACE]).ok();
+        if admin.probe(&path) == Some(404) && pods.is_empty() { Ok(()) } else { Err(pods) }
+    });
+    seconds
+}
+
+fn kubectl(arguments: &[&str]) -> Output {
+    run(Command::new(tool("kubectl")).args(arguments))
+}
