@@ -38,6 +38,7 @@ pub struct Exposure<'a> {
     overlaps: Vec<Overlap>,
     selected: usize,
     seen: usize,
+    finished: bool,
 }
 
 impl<'a> Exposure<'a> {
@@ -48,7 +49,16 @@ impl<'a> Exposure<'a> {
     ) -> Self {
         let compartments = budget::compartments(spec, policy).into_iter().map(|it| (it, BTreeSet::new())).collect();
         let restarts_small = spec.resets_batch_state(policy);
-        Self { spec, max_unavailable, restarts_small, compartments, overlaps: Vec::new(), selected: 0, seen: 0 }
+        Self {
+            spec,
+            max_unavailable,
+            restarts_small,
+            compartments,
+            overlaps: Vec::new(),
+            selected: 0,
+            seen: 0,
+            finished: false,
+        }
     }
 
     /// Takes note of another NodeWright. Call it before any [`Self::add_node`].
@@ -56,6 +66,13 @@ impl<'a> Exposure<'a> {
         if drains(&other) {
             self.overlaps.push(Overlap { name: name.to_owned(), selector: other.node_selectors, shared: 0 });
         }
+    }
+
+    /// A percentage below 100 of plain nodes never takes them all, however many there are.
+    pub fn needs_nodes(&self) -> bool {
+        let is_a_part =
+            matches!(&self.compartments[..], [(only, _)] if matches!(only.budget, None | Some(Share::Percent(..100))));
+        !is_a_part || self.spec.topology_key().is_some() || !self.overlaps.is_empty()
     }
 
     pub fn add_node(&mut self, node: NodeMetadata) {
@@ -80,22 +97,31 @@ impl<'a> Exposure<'a> {
         }
     }
 
+    /// Says that no node is missing. Until then, only what more nodes could not disprove is reported.
+    pub fn finish(&mut self) {
+        self.finished = true;
+    }
+
     pub fn warnings(&self) -> Vec<String> {
-        let selected = self.selected;
-        let all_at_once = self.takes_all_at_once().then(|| {
-            format!("all {selected} selected nodes can be drained and interrupted at once; set a smaller budget")
-        });
+        let (count, at_least) =
+            if self.finished { (format!(" {}", self.selected), "") } else { (String::new(), "at least ") };
+        let all_at_once = self
+            .takes_all_at_once()
+            .then(|| format!("all{count} selected nodes can be drained and interrupted at once; set a smaller budget"));
         let overlaps = self.overlaps.iter().filter(|overlap| overlap.shared > 0).take(MOST_OVERLAPS).map(|overlap| {
             let Overlap { name, shared, .. } = overlap;
             format!(
-                "NodeWright {name} also interrupts {shared} of the {selected} selected nodes, and the two budgets add \
-                 up; the operator's MAX_UNAVAILABLE sets one limit for both"
+                "NodeWright {name} also interrupts {at_least}{shared} of the{count} selected nodes, and the two budgets \
+                 add up; the operator's MAX_UNAVAILABLE sets one limit for both"
             )
         });
         all_at_once.into_iter().chain(overlaps).collect()
     }
 
     fn takes_all_at_once(&self) -> bool {
+        if !self.finished {
+            return self.max_unavailable.is_none() && self.spec.interruption_budget.percent() == Some(100);
+        }
         self.selected > 1
             && self.max_unavailable.is_none_or(|ceiling| ceiling.of(self.seen) >= self.selected)
             && (self.compartments.iter()).all(|(it, units)| self.first_batch(it, units.len()) >= units.len())
@@ -119,11 +145,18 @@ mod tests {
     }
 
     /// Shows `exposure` six nodes of one pool, three in each of two racks.
-    fn warnings(mut exposure: Exposure<'_>) -> Vec<String> {
+    fn add_nodes(exposure: &mut Exposure<'_>) {
         for index in 0..6 {
             let labels = [("rack".to_owned(), (index / 3).to_string()), ("pool".to_owned(), "gpu".to_owned())];
             exposure.add_node(NodeMetadata { name: format!("n{index}"), labels: labels.into(), ..Default::default() });
         }
+    }
+
+    fn warnings(mut exposure: Exposure<'_>) -> Vec<String> {
+        if exposure.needs_nodes() {
+            add_nodes(&mut exposure);
+        }
+        exposure.finish();
         exposure.warnings()
     }
 
@@ -175,6 +208,25 @@ mod tests {
         ] {
             assert_eq!(warns(json!({}), Some(policy.clone()), None), expected, "{policy}");
         }
+    }
+
+    #[test]
+    fn the_default_budget_needs_no_nodes() {
+        assert!(!Exposure::new(&rebooting(json!({})), None, None).needs_nodes());
+    }
+
+    #[test]
+    fn an_unfinished_count_reports_only_what_is_certain() {
+        let partial = |budget| {
+            let spec = rebooting(json!({"interruptionBudget": budget}));
+            let mut exposure = Exposure::new(&spec, None, None);
+            exposure.add_other("driver", spec.clone());
+            add_nodes(&mut exposure);
+            exposure.warnings()
+        };
+        assert!(partial(json!({"percent": 100}))[0].starts_with("all selected nodes can be drained"));
+        let [overlap] = partial(json!({"count": 6})).try_into().unwrap();
+        assert!(overlap.contains("at least 6 of the selected nodes"), "{overlap}");
     }
 
     #[test]

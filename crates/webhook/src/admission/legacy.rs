@@ -4,10 +4,11 @@ use kube::Resource;
 use nodewright_planner::legacy::{Legacy, Link, Owner, Specified, owner};
 use nodewright_types::keys::{self, Prefix};
 use serde::de::DeserializeOwned;
+use tokio::time::timeout;
 
 use super::endpoint::Subject;
 use super::object::Object;
-use super::{Admission, Change, Denial};
+use super::{Admission, Change, Denial, WARNING_TIMEOUT};
 
 /// How a new or edited legacy spec stands with the twin.
 pub enum Reach<Spec> {
@@ -42,10 +43,10 @@ impl Admission {
 
     pub(super) async fn delete_skyhook(&self, skyhook: &Object) -> Vec<String> {
         let name = skyhook.name();
-        let stays = match self.lookup.get(Subject::Rollout, Prefix::Current, name).await {
-            Ok(twin) => twin.is_some_and(|twin| twin.metadata.deletion_timestamp.is_none()),
+        let stays = match timeout(WARNING_TIMEOUT, self.lookup.get(Subject::Rollout, Prefix::Current, name)).await {
+            Ok(Ok(twin)) => twin.is_some_and(|twin| twin.metadata.deletion_timestamp.is_none()),
             // A warning never fails a request, and one too many does no harm.
-            Err(_) => true,
+            Ok(Err(_)) | Err(_) => true,
         };
         let warning = format!(
             "NodeWright {name} stays and keeps rolling out; to remove it too: kubectl delete nodewrights.{}/{name}",

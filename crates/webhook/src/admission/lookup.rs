@@ -15,9 +15,8 @@ use super::endpoint::Subject;
 use super::object::Object;
 use crate::call::{CallError, call};
 
-// A Skyhook edit makes two gets and one list, which together stay under the API server's 10 s.
-const GET_TIMEOUT: Duration = Duration::from_secs(2);
-const LIST_TIMEOUT: Duration = Duration::from_secs(5);
+/// Most of the API server's 10 s, since the nodes of a large fleet take seconds to list.
+const READ_TIMEOUT: Duration = Duration::from_secs(8);
 const NODES_PER_PAGE: u32 = 250;
 const ROLLOUTS_PER_PAGE: u32 = 20;
 const LISTS_AT_ONCE: usize = 4;
@@ -60,7 +59,7 @@ impl Lookup {
             let request = Request::new(subject.path(group)).get(name, &GetParams::default());
             or_absent(self.client.request(request.map_err(kube::Error::BuildRequest)?).await)
         };
-        call(format!("read {} {name}", subject.kind(group)), GET_TIMEOUT, read).await
+        call(format!("read {} {name}", subject.kind(group)), READ_TIMEOUT, read).await
     }
 
     /// Visits every NodeWright or Skyhook. There are none while their CRD is not installed.
@@ -68,7 +67,7 @@ impl Lookup {
         let request = Request::new(Subject::Rollout.path(group));
         let pages = self.each(ListParams::default().limit(ROLLOUTS_PER_PAGE), |params| request.list(params), visit);
         let action = format!("list {}s", Subject::Rollout.kind(group));
-        call(action, LIST_TIMEOUT, async { or_absent(pages.await).map(drop) }).await
+        call(action, READ_TIMEOUT, async { or_absent(pages.await).map(drop) }).await
     }
 
     /// Visits every Node that matches a label query.
@@ -76,7 +75,7 @@ impl Lookup {
         let request = Request::new("/api/v1/nodes");
         let params = ListParams::default().labels(query).limit(NODES_PER_PAGE);
         let pages = self.each(params, |params| request.list_metadata(params), |node: Node| visit(node.metadata));
-        call("list Nodes".to_owned(), LIST_TIMEOUT, pages).await
+        call("list Nodes".to_owned(), READ_TIMEOUT, pages).await
     }
 
     async fn each<T: DeserializeOwned>(

@@ -10,6 +10,7 @@ mod policy;
 mod rollout;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kube::Client;
 use kube::core::Status;
@@ -25,6 +26,9 @@ pub use endpoint::Endpoint;
 use endpoint::{Phase, Subject};
 use lookup::Lookup;
 use object::Object;
+
+/// How long into an admission the warnings may keep reading. They then make do with what they have.
+const WARNING_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Deserialize)]
 pub struct Review {

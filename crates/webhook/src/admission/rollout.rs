@@ -1,28 +1,25 @@
 //! Validation of a NodeWright or Skyhook: gathers what the rules need to know, and asks them.
 
 use std::cell::RefCell;
-use std::time::Duration;
 
 use nodewright_types::keys::{self, Prefix};
 use nodewright_types::validation::{self, Context};
-use nodewright_types::{DeploymentPolicySpec, NodeWrightSpec, Skyhook, selector};
-use tokio::time::timeout;
+use nodewright_types::{NodeWrightSpec, Skyhook, selector};
+use tokio::time::{Instant, timeout_at};
 
 use super::endpoint::Subject;
 use super::exposure::{self, Exposure};
 use super::installed::Installed;
 use super::legacy::Reach;
 use super::object::Object;
-use super::{Admission, Change, Denial, Edit, Verdict, accept};
+use super::{Admission, Change, Denial, Edit, Verdict, WARNING_TIMEOUT, accept};
 use crate::call::CallError;
-
-/// The most that warnings may add to an admission. Past it they are left out.
-const WARNING_TIMEOUT: Duration = Duration::from_secs(1);
 
 impl Admission {
     pub(super) async fn write_rollout(&self, group: Prefix, change: Change<'_>) -> Verdict {
         let Some(Edit { mut old, new }) = change.edit(NodeWrightSpec::same_as)? else { return Ok(Vec::new()) };
         let name = change.new.name();
+        let warnings_due = Instant::now() + WARNING_TIMEOUT;
         let mut warnings = Vec::new();
         if group == Prefix::Legacy {
             match self.consult_twin::<Skyhook>(Subject::Rollout, change).await? {
@@ -42,11 +39,13 @@ impl Admission {
 
         if exposure::drains(&new) {
             let policy = policy.and_then(|policy| policy.decode().ok());
-            match timeout(WARNING_TIMEOUT, self.exposure(name, &new, policy.as_ref())).await {
-                Ok(Ok(found)) => warnings.extend(found),
-                Ok(Err(error)) => tracing::warn!(name, %error, "admitted without the warnings about disruption"),
-                Err(_) => tracing::warn!(name, "admitted without the warnings about disruption, which took too long"),
+            let mut exposure = Exposure::new(&new, policy.as_ref(), self.operator.max_unavailable);
+            match timeout_at(warnings_due, self.survey(name, &new, &mut exposure)).await {
+                Ok(Ok(())) => exposure.finish(),
+                Ok(Err(error)) => tracing::warn!(name, %error, "admitted without counting every node"),
+                Err(_) => tracing::info!(name, "admitted without counting every node, which took too long"),
             }
+            warnings.extend(exposure.warnings());
         }
         Ok(warnings)
     }
@@ -83,14 +82,8 @@ impl Admission {
         }
     }
 
-    async fn exposure(
-        &self,
-        name: &str,
-        spec: &NodeWrightSpec,
-        policy: Option<&DeploymentPolicySpec>,
-    ) -> Result<Vec<String>, CallError> {
+    async fn survey(&self, name: &str, spec: &NodeWrightSpec, exposure: &mut Exposure<'_>) -> Result<(), CallError> {
         let ceiling = self.operator.max_unavailable;
-        let mut exposure = Exposure::new(spec, policy, ceiling);
         // Under a fleet-wide ceiling budgets do not add up, and a percentage is of every node.
         if ceiling.is_none() {
             let note_other = |other: Object| {
@@ -102,9 +95,11 @@ impl Admission {
             };
             self.lookup.each_rollout(Prefix::Current, note_other).await?;
         }
-        let query = if ceiling.is_none() { query(spec) } else { String::new() };
-        self.lookup.each_node(&query, |node| exposure.add_node(node)).await?;
-        Ok(exposure.warnings())
+        if exposure.needs_nodes() {
+            let query = if ceiling.is_none() { query(spec) } else { String::new() };
+            self.lookup.each_node(&query, |node| exposure.add_node(node)).await?;
+        }
+        Ok(())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Finds our webhooks in validating and mutating configurations alike, and decides what to write to them.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::Timestamp;
@@ -46,8 +47,9 @@ impl Configuration {
         (!ours.is_empty()).then(|| Self { kind: kind.clone(), name, resource_version, ours })
     }
 
-    pub fn bundles(&self) -> impl Iterator<Item = &[u8]> {
-        self.ours.iter().map(|webhook| webhook.bundle.as_slice())
+    /// The distinct caBundles of our webhooks, since checking one costs a signature for each of its CAs.
+    pub fn bundles(&self) -> BTreeSet<&[u8]> {
+        self.ours.iter().map(|webhook| webhook.bundle.as_slice()).collect()
     }
 
     /// The JSON patch that gives each of our webhooks `bundle`, unless they all have it.
@@ -88,7 +90,7 @@ pub fn obstacles(
             format!("no {} labelled {CONFIGURATION_LABEL} dials Service {namespace}/{service_name}", kind.kind)
         });
     let distrusting = (configurations.iter())
-        .filter(|configuration| !configuration.bundles().all(|bundle| served.trusted_by(bundle, now)))
+        .filter(|configuration| !configuration.bundles().iter().all(|bundle| served.trusted_by(bundle, now)))
         .map(|configuration| format!("{configuration} does not trust the served certificate"));
     absent.chain(distrusting).collect()
 }
