@@ -20,6 +20,8 @@ use crate::{
 pub struct Standing {
     pub selected: bool,
     pub ignored: bool,
+    /// Whether it is behind the runtime-required taint.
+    pub is_new: bool,
     /// A taint that keeps work from starting.
     pub untolerated: Option<Box<str>>,
     pub corrupt: Option<Box<Corrupt>>,
@@ -93,6 +95,7 @@ impl Standing {
         let base = Self {
             selected: resource.selects(node),
             ignored: takeover::is_ignored(node),
+            is_new: node.taints.iter().any(|it| settings.is_runtime_required(it)),
             untolerated: resource.untolerated_taint(node, slot.is_some()).map(|it| taint::format(it).into()),
             domain: slot.map_or_else(label, |slot| slot.domain.as_deref().map(Name::from)),
             compartments: matching.map(|(index, _)| index).collect(),

@@ -31,7 +31,7 @@ impl Visit<'_, '_> {
             self.require_fresh_reads();
             return false;
         };
-        let is_empty_new = self.is_behind_taint() && self.has_no_work_for_a_drain(workloads);
+        let is_empty_new = standing.is_new && self.has_no_work_for_a_drain(workloads);
         if let Some(slot) = self.ledger.record.slot.as_mut().filter(|_| !standing.begun) {
             slot.empty_new = is_empty_new;
         }
@@ -61,7 +61,7 @@ impl Visit<'_, '_> {
         let (spec, namespace) = (&self.resource.spec, &self.pass.world.settings.namespace);
         let here = workloads.iter().find(|pod| drain::is_protected(pod, spec, namespace)).map(Workload::path);
         let is_empty_new = self.ledger.record.slot.as_ref().is_some_and(|slot| slot.empty_new);
-        here.or_else(|| self.protected_in_domain(standing).filter(|_| !is_empty_new && standing.domain.is_some()))
+        here.or_else(|| self.protected_in_domain(standing).filter(|_| !is_empty_new))
     }
 
     fn wait_for_protected(&mut self, holder: &str) {

@@ -65,7 +65,9 @@ impl Visit<'_, '_> {
         if !drains {
             return standing.need == Need::Drain || standing.untolerated.is_some();
         }
-        standing.need == Need::Drain && (self.is_window_closed() || self.is_domain_split(standing))
+        // Another NodeWright may have lifted the taint that let the node past the budget.
+        let has_entered_service = self.is_empty_new() && !standing.is_new;
+        standing.need == Need::Drain && (has_entered_service || self.is_window_closed() || self.is_domain_split(standing))
     }
 
     pub(super) fn is_window_closed(&mut self) -> bool {
@@ -91,14 +93,14 @@ impl Visit<'_, '_> {
             || (!self.is_empty_new() && self.protected_in_domain(standing).is_some())
     }
 
-    /// A protected pod that holds the whole domain. A node without the label is a domain of its own.
+    /// A protected pod that holds the whole domain. A node without the label is a domain of its own. One whose label has
+    /// come back since its grant is also held by the domain that it is in now.
     pub(super) fn protected_in_domain(&self, standing: &Standing) -> Option<String> {
         let (world, rollout) = (self.pass.world, self.rollout);
-        self.resource.spec.topology_key()?;
-        match &standing.domain {
-            Some(domain) => domains::protected(world, rollout).get(&**domain).map(ToString::to_string),
-            None => world.protected_on(rollout, &self.node.name).map(|pod| pod.path.clone()),
-        }
+        let label = self.node.labels.get(self.resource.spec.topology_key()?);
+        let protected = domains::protected(world, rollout);
+        let wait = standing.domain.as_deref().into_iter().chain(label).find_map(|domain| protected.get(domain));
+        wait.map(ToString::to_string).or_else(|| world.protected_on(rollout, &self.node.name).map(|pod| pod.path.clone()))
     }
 
     /// After a reboot a host's packages are applied again in their order, even though this one is in mid-run.
@@ -157,18 +159,14 @@ impl Visit<'_, '_> {
         let resource = self.resource;
         let matters = !resource.windows.is_empty() || resource.compartments.iter().any(|it| it.budget.is_none());
         let is_known = self.rollout.emptiness.contains_key(&self.node.name);
-        let is_waiting = |standing: &Standing| standing.wants_slot() && standing.need == Need::Drain;
-        if !matters || is_known || resource.is_halted() || !self.is_behind_taint() || !is_waiting(&self.standing()) {
+        let is_waiting = |it: &Standing| it.is_new && it.wants_slot() && it.need == Need::Drain;
+        if !matters || is_known || resource.is_halted() || !is_waiting(&self.standing()) {
             return;
         }
         self.pass.plan.needs_fresh_reads = true;
         if let Some(workloads) = self.pass.workloads {
             self.pass.plan.emptiness.push((resource.name.clone(), self.has_no_work_for_a_drain(workloads)));
         }
-    }
-
-    pub(super) fn is_behind_taint(&self) -> bool {
-        self.node.taints.iter().any(|taint| self.pass.world.settings.is_runtime_required(taint))
     }
 
     pub(super) fn has_no_work_for_a_drain(&self, workloads: &[crate::observed::Workload]) -> bool {

@@ -41,7 +41,9 @@ impl World {
             rollout.grants.extend(outcome.grants);
             rollout.waits = outcome.waits;
             rollout.allocation_due = false;
-            rollout.allocate_at = rollout.resource.windows.next_opening(now).filter(|_| !rollout.waits.is_empty());
+            // A window that closes grants nothing, but changes what the waiting nodes wait for.
+            let windows = Some(&rollout.resource.windows).filter(|_| !rollout.waits.is_empty());
+            rollout.allocate_at = windows.and_then(|it| time::earliest(it.next_opening(now), it.closes_at(now)));
         }
         self.rollouts.iter().filter_map(|rollout| rollout.allocate_at).min()
     }
@@ -194,7 +196,8 @@ impl<'a> Round<'a> {
 
     fn kind_of_slot(&self, node: &str, standing: &Standing) -> Slot {
         let drains = standing.need == Need::Drain;
-        Slot { drains, empty_new: drains && self.rollout.emptiness.get(node) == Some(&true), ..Slot::default() }
+        let is_empty_new = standing.is_new && self.rollout.emptiness.get(node) == Some(&true);
+        Slot { drains, empty_new: drains && is_empty_new, ..Slot::default() }
     }
 
     /// Takes all that the unit needs, or nothing.

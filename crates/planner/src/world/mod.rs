@@ -127,6 +127,9 @@ impl World {
         if was_out != Some(node.is_out()) {
             self.fleet_changed();
         }
+        if self.nodes.get(&name).is_none_or(|known| known.labels != node.labels) {
+            self.follow_protected_node(&name);
+        }
         self.nodes.insert(name.clone(), node);
         self.reassess_node(&name);
     }
@@ -141,6 +144,7 @@ impl World {
     pub fn forget_node(&mut self, name: &str) {
         let Some((name, _)) = self.nodes.remove_entry(name) else { return };
         self.refusals.remove(&name);
+        self.follow_protected_node(&name);
         self.fleet_changed();
         self.reassess_node(&name);
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Rollout, World};
+use super::{Due, Rollout, World};
 use crate::observed::{Name, Workload};
 
 #[derive(Clone, Debug, Default)]
@@ -72,12 +72,14 @@ impl World {
             by_node.remove(&pod.node);
         }
         let users = self.rollouts.iter_mut().filter(|it| it.resource.protection_query.as_deref() == Some(query));
-        for rollout in users.filter(|rollout| !is_same && !rollout.is_complete()) {
-            rollout.allocation_due = true;
-            self.due.resources.insert(rollout.resource.name.clone());
-            if rollout.resource.spec.topology_key().is_some() {
-                let holders = rollout.standings().filter(|(_, standing)| standing.holds_drain_slot());
-                self.due.nodes.extend(holders.map(|(name, _)| name.clone()));
+        users.filter(|_| !is_same).for_each(|rollout| protection_changed(rollout, &mut self.due));
+    }
+
+    /// A node that gains or loses its labels moves its protected pods between domains, whether it is selected or not.
+    pub(super) fn follow_protected_node(&mut self, node: &str) {
+        for index in 0..self.rollouts.len() {
+            if self.protected_on(&self.rollouts[index], node).is_some() {
+                protection_changed(&mut self.rollouts[index], &mut self.due);
             }
         }
     }
@@ -99,6 +101,18 @@ impl World {
 
     fn protected_by_node(&self, rollout: &Rollout) -> Option<&BTreeMap<Name, Vec<ProtectedPod>>> {
         Some(&self.protected.get(rollout.resource.protection_query.as_ref()?)?.by_node)
+    }
+}
+
+fn protection_changed(rollout: &mut Rollout, due: &mut Due) {
+    if rollout.is_complete() {
+        return;
+    }
+    rollout.allocation_due = true;
+    due.resources.insert(rollout.resource.name.clone());
+    if rollout.resource.spec.topology_key().is_some() {
+        let holders = rollout.standings().filter(|(_, standing)| standing.holds_drain_slot());
+        due.nodes.extend(holders.map(|(name, _)| name.clone()));
     }
 }
 

@@ -136,7 +136,7 @@ impl Rollout {
         let now = new.as_ref().unwrap_or(&unrelated);
         self.outstanding = self.outstanding + usize::from(now.is_outstanding()) - usize::from(old.is_outstanding());
         self.move_between_domains(node, old.domain.as_ref(), now.domain.as_ref());
-        if !now.wants_slot() {
+        if !(now.wants_slot() && now.is_new) {
             self.emptiness.remove(node);
         }
         if place_in_line(&old) != place_in_line(now) {
@@ -186,5 +186,5 @@ impl Rollout {
 /// All of a standing that slots and domains depend on.
 fn place_in_line(it: &Standing) -> impl PartialEq {
     let state = (it.is_member(), it.is_complete(), it.is_barred(), it.wants_slot(), it.begun, it.failed, it.cordon);
-    (state, it.need, it.ended, &it.slot, &it.domain, &it.compartments)
+    (state, it.is_new, it.need, it.ended, &it.slot, &it.domain, &it.compartments)
 }

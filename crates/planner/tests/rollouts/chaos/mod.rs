@@ -1,0 +1,158 @@
+//! One seeded run: a random cluster, a storm of edits and faults, and the calm after it.
+
+mod specs;
+mod storm;
+
+use nodewright_planner::{Settings, budget::Share, observed::Name};
+use nodewright_types::keys;
+
+use crate::{
+    judge::SCALE_DOWN_GUARDS,
+    sim::{Faults, Job, POOL, RACK, Sim, mins, secs, set},
+};
+
+const RESOURCES: [&str; 3] = ["one", "two", "three"];
+
+/// With at most two nodes in a rack and three in the cluster at the least, any of these lets a rack through.
+const CEILINGS: [Share; 3] = [Share::Count(2), Share::Count(3), Share::Percent(70)];
+
+pub fn new_cluster(seed: u64) -> Sim {
+    let mut dice = Sim::new(!seed, Settings::default());
+    let settings = Settings {
+        reapply_on_reboot: dice.chance(0.3),
+        max_unavailable: dice.pick(CEILINGS).filter(|_| dice.chance(0.4)),
+        stage_timeout: Some(mins(8)),
+        backoff_limit: 1,
+        failed_pod_ttl: mins(15),
+        succeeded_pod_ttl: mins(600),
+        ..Settings::default()
+    };
+    let mut sim = Sim::new(seed, settings);
+    let mut often = |probability| if dice.chance(0.6) { probability } else { 0.0 };
+    sim.faults = Faults {
+        watch_stalls: often(0.05),
+        write_fails: often(0.02),
+        reply_is_lost: often(0.03),
+        crash_after_write: often(0.02),
+        stage_fails: often(0.1),
+        rough_reboot: often(0.6),
+    };
+    sim.log(format_args!("seed {seed}: {:?} {:?}", sim.settings.clone(), { sim.faults }));
+    sim.put_any_policy();
+    (0..sim.number(3..=5)).for_each(|_| sim.add_any_node());
+    for name in &RESOURCES[..sim.pick([1, 1, 2, 2, 3]).unwrap()] {
+        let spec = sim.any_spec();
+        sim.create(name, spec);
+    }
+    sim
+}
+
+/// What the node's owner has told the autoscalers.
+fn own_guards(node: &str) -> [Option<&'static str>; 2] {
+    match node {
+        "n1" => [Some("true"), None],
+        "n2" => [Some("false"), Some("true")],
+        _ => [None, None],
+    }
+}
+
+impl Sim {
+    fn add_any_node(&mut self) {
+        let number = self.counted("node joins");
+        let (name, rack) = (format!("n{number}"), format!("r{}", number / 2));
+        let rack = self.chance(0.9).then_some(rack);
+        let pool = self.chance(0.4).then_some("a");
+        let taint = Some(self.settings.runtime_required_taint.clone()).filter(|_| self.chance(0.2));
+        self.add_node(&name, |node| {
+            node.labels = node.labels.with([(RACK, rack.as_deref()), (POOL, pool)]);
+            SCALE_DOWN_GUARDS
+                .iter()
+                .zip(own_guards(&name))
+                .for_each(|(key, value)| set(&mut node.annotations, key, value));
+            node.taints.extend(taint);
+        });
+        self.place_job(&name, Job::Daemon);
+        if self.chance(0.2) {
+            self.run_job_for_a_while(&name, Job::Training);
+        }
+    }
+
+    pub fn weather_a_storm(&mut self) {
+        let pace = self.pick([15, 40, 90]).unwrap();
+        for _ in 0..self.number(10..=30) {
+            let pause = self.millis(0..=pace * 1000);
+            self.run_for(pause);
+            self.probe();
+            self.upset_something();
+        }
+        // By then every passing fault has been undone.
+        self.run_for(mins(10));
+        self.log("calm");
+        self.faults = Faults { watch_stalls: self.faults.watch_stalls, ..Faults::default() };
+        let has_settled = (0..100).any(|_| {
+            self.probe();
+            self.do_what_is_left_to_users();
+            self.run_until(mins(5), Self::is_settled) && {
+                self.run_for(mins(6));
+                self.is_settled()
+            }
+        });
+        assert!(has_settled, "convergence: the rollout does not finish");
+        self.do_what_is_left_to_users();
+        self.run_for(mins(1));
+        self.stays_quiet();
+        self.api.state.nodes.keys().for_each(|node| self.judge_leftovers(node, own_guards(node)));
+    }
+
+    fn probe(&mut self) {
+        if self.is_operator_idle() {
+            self.count("probe for lost wake-ups");
+            let work = self.overlooked_work();
+            assert!(work.is_none(), "wake-up: the operator sleeps on {}", work.unwrap_or_default());
+        }
+    }
+
+    /// The three things that by design wait for a person.
+    fn do_what_is_left_to_users(&mut self) {
+        for (name, view) in self.api.state.resources.clone() {
+            if view
+                .stored
+                .summary
+                .compartment_statuses
+                .values()
+                .any(|it| it.batch_state.is_some_and(|it| it.should_stop))
+            {
+                self.reset_batches(&name);
+            }
+            self.edit_spec(&name, |spec| {
+                let needed: Vec<_> =
+                    spec.packages.values().flat_map(|package| package.depends_on.keys().cloned()).collect();
+                let dependencies = spec.packages.iter_mut().filter(|(name, _)| needed.contains(name));
+                dependencies
+                    .flat_map(|(_, package)| &mut package.uninstall)
+                    .for_each(|uninstall| uninstall.apply = false);
+            });
+        }
+        let is_parked = |name: &&Name| self.node(name).annotations.contains(keys::RUNTIME_REQUIRED_CORDON);
+        for node in self.api.state.nodes.keys().filter(is_parked).cloned().collect::<Vec<_>>() {
+            self.count("runtimeRequiredCordonAfter");
+            self.cordon(&node, false);
+        }
+    }
+
+    /// Neither time nor a new leader brings a write, but for expiring Pods and a status that names the next window.
+    pub fn stays_quiet(&mut self) {
+        let has_windows = self.api.state.resources.values().any(|it| !it.spec.maintenance_windows.is_empty());
+        let writes = |sim: &Self| {
+            let counts = |kind: &str| {
+                kind.starts_with("write") && kind != "write: sweep" && !(has_windows && kind == "write: status")
+            };
+            sim.counts.iter().filter(|(kind, _)| counts(kind)).map(|(kind, count)| (*kind, *count)).collect::<Vec<_>>()
+        };
+        let before = writes(self);
+        self.run_for(mins(20) + secs(1));
+        self.crash();
+        self.run_for(mins(1));
+        assert_eq!(writes(self), before, "quiet: a settled cluster is written to");
+    }
+}

@@ -1,0 +1,131 @@
+//! The edits and faults of a storm. Each fault undoes itself within ten minutes.
+
+use nodewright_planner::observed::Name;
+use nodewright_types::{Stage, keys};
+
+use super::RESOURCES;
+use crate::sim::{Flaw, HEALTH, Job, POOL, RACK, SELECTED, Sim, set};
+
+impl Sim {
+    pub(super) fn upset_something(&mut self) {
+        // Faults do most harm where work is going on.
+        let is_anywhere = self.chance(0.4);
+        let nodes = &self.api.state.nodes;
+        let busy = nodes.iter().filter(|(_, node)| is_anywhere || node.records.values().any(|it| it.slot.is_some()));
+        let (busy, all): (Vec<_>, Vec<_>) = (busy.map(|it| it.0.clone()).collect(), nodes.keys().cloned().collect());
+        let node = self.pick(busy).or_else(|| self.pick(all)).unwrap();
+        let name = Name::from(self.pick(RESOURCES).unwrap());
+        let resource = self.pick(Vec::from_iter(self.api.state.resources.keys().cloned()));
+        match (self.number(0..=19), resource) {
+            (0..=4, Some(resource)) => self.edit_at_random(&resource),
+            (5..=8, Some(resource)) => self.upset_resource(resource, &node),
+            (0..=8, _) if !self.api.state.resources.contains_key(&name) => {
+                let spec = self.any_spec();
+                self.create(&name, spec);
+            }
+            (9..=12, _) => {
+                let job = self.pick([Job::Training, Job::Training, Job::Budgeted, Job::Unmanaged]).unwrap();
+                let free = self.api.state.nodes.iter().filter(|(_, node)| node.is_schedulable()).map(|it| it.0.clone());
+                let node = self.pick(free.collect::<Vec<_>>()).unwrap_or(node);
+                self.run_job_for_a_while(&node, job);
+            }
+            _ => self.upset_node(node),
+        }
+    }
+
+    pub(super) fn run_job_for_a_while(&mut self, node: &str, job: Job) {
+        if let Some(name) = self.schedule_job(node, job) {
+            self.later(30..=590, move |sim| sim.end_job(&name));
+        }
+    }
+
+    fn upset_resource(&mut self, resource: Name, node: &Name) {
+        match self.number(0..=9) {
+            choice @ 0..=2 => {
+                let (what, key) = if choice == 0 { ("disable", keys::DISABLE) } else { ("pause", keys::PAUSE) };
+                self.count(what);
+                self.annotate(&resource, key, true);
+                self.later(1..=300, move |sim| sim.annotate(&resource, key, false));
+            }
+            3 | 4 => self.reset(node, &resource),
+            5 | 6 => {
+                let package =
+                    self.pick(Vec::from_iter(self.api.state.resources[&resource].spec.packages.keys().cloned()));
+                let stage = self.pick([Stage::Apply, Stage::Config]).unwrap();
+                package.iter().for_each(|package| self.rerun(node, &resource, package, stage));
+            }
+            7 => self.delete(&resource),
+            8 => self.put_any_policy(),
+            _ => {
+                let pod = self.pick(Vec::from_iter(
+                    self.api.pods.values().filter(|it| !it.view.has_succeeded()).map(|it| it.view.name.clone()),
+                ));
+                if let Some(pod) = pod {
+                    self.note("user deletes a pod", &pod);
+                    self.delete_pod(&pod, false);
+                }
+            }
+        }
+    }
+
+    fn upset_node(&mut self, node: Name) {
+        match self.number(0..=14) {
+            0 if self.api.state.nodes.len() < 6 => self.add_any_node(),
+            1 if self.api.state.nodes.len() > 3 => self.remove_node(node),
+            2 | 3 => {
+                let nodes = Vec::from_iter(self.api.state.nodes.keys().cloned());
+                let node = self.pick(nodes).unwrap();
+                self.cordon(&node, true);
+                self.later(10..=590, move |sim| sim.cordon(&node, false));
+            }
+            4 => self.cordon(&node, false),
+            5 => self.taint_for_a_while(&node),
+            6 => {
+                let label = self.pick([SELECTED, SELECTED, RACK, POOL]).unwrap();
+                self.drop_label_for_a_while(&node, label);
+            }
+            7 => {
+                self.count("ignore");
+                self.label(&node, keys::IGNORE, Some("true"));
+                self.later(5..=300, move |sim| sim.label(&node, keys::IGNORE, None));
+            }
+            8 => {
+                self.count("foreign reboot");
+                self.power_cycle(node);
+            }
+            9 if self.hosts[&node].is_up => {
+                self.set_ready(&node, "False");
+                self.later(5..=200, move |sim| {
+                    if sim.hosts.get(&node).is_some_and(|host| host.is_up) {
+                        sim.set_ready(&node, "True");
+                    }
+                });
+            }
+            10 => {
+                self.log(format_args!("{node} is unhealthy"));
+                self.edit_node(&node, |node| set(&mut node.conditions, HEALTH, Some("False")));
+                self.later(5..=500, move |sim| {
+                    sim.edit_node(&node, |node| set(&mut node.conditions, HEALTH, Some("True")))
+                });
+            }
+            11 => self.crash(),
+            _ => {
+                use Flaw::*;
+                let flaws = [
+                    StagesFail,
+                    StagesFail,
+                    StagesHang,
+                    RebootFails,
+                    RebootIsIgnored,
+                    CannotPull,
+                    KubeletRefusesPods,
+                    AdmissionRefusesPods,
+                    LosesGpu,
+                ];
+                let flaw = self.pick(flaws);
+                self.set_flaw(&node, flaw);
+                self.later(20..=590, move |sim| sim.set_flaw(&node, None));
+            }
+        }
+    }
+}

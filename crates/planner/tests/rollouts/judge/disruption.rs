@@ -1,0 +1,156 @@
+//! Nothing disruptive touches a node that is serving, a protected job is never disturbed, and a node serves again only
+//! when it is fit.
+
+use jiff::SignedDuration;
+use nodewright_planner::observed::{Name, ResourceView, Workload};
+use nodewright_types::{Stage, keys};
+
+use super::{IN_FLIGHT, is_going, is_ignored, is_ready};
+use crate::sim::{GPU, Job, Node, Pod, Sim, State, Step};
+
+pub fn gpus(node: &Node) -> u32 {
+    node.view.allocatable.get(GPU).unwrap().parse().unwrap()
+}
+
+fn protects(resource: &ResourceView) -> bool {
+    resource.spec.pod_non_interrupt_labels.match_labels.is_some()
+}
+
+impl Sim {
+    pub fn judge_launch(&mut self, pod: &Pod) {
+        let (name, resource) = (&pod.view.node, &*pod.owner.name);
+        self.evidence.launches.push((self.now, name.clone()));
+        if !self.api.state.nodes.contains_key(name) {
+            return;
+        }
+        assert!(
+            self.was(name, self.lag(), |node, _| node.slot(resource).is_some()),
+            "budget: a pod on {name} has no slot"
+        );
+        assert!(!self.has_been(name, self.lag(), |node, _| is_ignored(node)), "controls: a pod on ignored {name}");
+        assert!(!self.is_halted(resource, self.lag()), "controls: {resource} starts a pod while paused or disabled");
+        let is_interrupt = pod.steps.iter().any(|step| matches!(step, Step::Interrupt(_)));
+        let prepares_interrupt = pod.owner.spec.packages[&pod.view.package].interrupt.is_some()
+            && matches!(pod.view.stage, Stage::Apply | Stage::Upgrade | Stage::Uninstall);
+        if is_interrupt || prepares_interrupt {
+            assert!(
+                !self.is_halted(resource, IN_FLIGHT),
+                "controls: {resource} disrupts {name} while paused or disabled"
+            );
+            self.judge_emptiness(name, IN_FLIGHT);
+            assert!(
+                self.was(name, IN_FLIGHT, |node, _| node.has_begun(resource)),
+                "budget: {name} is disrupted uncounted"
+            );
+        }
+        if is_interrupt {
+            self.judge_rack_mates(pod);
+            let running = self.api.pods.values().find(|it| it.view.node == *name && it.view.ended.is_none());
+            assert!(running.is_none(), "gate: an interrupt on {name} while {:?} runs", running.map(|it| &it.view.name));
+        }
+    }
+
+    fn is_halted(&self, resource: &str, span: SignedDuration) -> bool {
+        let halts =
+            |view: &ResourceView| view.annotations.contains(keys::PAUSE) || view.annotations.contains(keys::DISABLE);
+        self.forms(resource, span).all(|view| view.is_none_or(halts))
+    }
+
+    fn judge_emptiness(&self, name: &Name, span: SignedDuration) {
+        assert!(self.was(name, span, |node, _| node.view.unschedulable), "gate: {name} is disrupted uncordoned");
+        let is_drained =
+            |_: &Node, state: &State| state.workloads.iter().all(|pod| pod.node != *name || Job::Daemon.is(pod));
+        assert!(self.was(name, span, is_drained), "gate: {name} is disrupted undrained");
+    }
+
+    /// A node that has never served is no part of its rack's job.
+    fn judge_rack_mates(&mut self, pod: &Pod) {
+        let (name, owner) = (&pod.view.node, &pod.owner);
+        let Some(key) = owner.spec.topology_key.as_ref().filter(|_| protects(owner)) else { return };
+        let node = &self.api.state.nodes[name];
+        let Some(rack) = node.view.labels.get(key).filter(|_| !node.slot(&owner.name).is_some_and(|it| it.empty_new))
+        else {
+            return;
+        };
+        let is_in_rack =
+            |node: &str| self.has_been(node, self.lag(), |node, _| node.view.labels.get(key) == Some(rack));
+        let has_run =
+            |job: &Workload| self.within(self.lag()).all(|state| state.workloads.iter().any(|it| it.uid == job.uid));
+        let job =
+            self.api.state.workloads.iter().find(|job| Job::Training.is(job) && is_in_rack(&job.node) && has_run(job));
+        assert!(job.is_none() || !is_in_rack(name), "protection: {name} is interrupted under its rack-mate's {job:?}");
+        self.count("interrupt in a protected rack");
+    }
+
+    /// The host acts on the Pod. Only a user who uncordons the node after the Pod was created excuses a serving node.
+    pub fn judge_shutdown(&mut self, pod: &Pod) {
+        let name = &pod.view.node;
+        if self.evidence.uncordoned_by_user.get(name).is_none_or(|at| *at < pod.view.created - IN_FLIGHT) {
+            self.judge_emptiness(name, SignedDuration::ZERO);
+        }
+    }
+
+    pub fn judge_eviction(&mut self, pod: &Workload, is_outright: bool) {
+        let name = &pod.node;
+        let may_evict = |node: &Node, view: &ResourceView| {
+            let drain = view.spec.drain_config.clone().unwrap_or_default();
+            node.has_begun(&view.name)
+                && !(protects(view) && Job::Training.is(pod))
+                && (drain.force == Some(true) || !Job::Unmanaged.is(pod))
+                && (drain.disable_eviction == Some(true) || !is_outright)
+                && !self.is_halted(&view.name, IN_FLIGHT)
+        };
+        let is_allowed =
+            |node: &Node, state: &State| !is_ignored(node) && state.resources.values().any(|it| may_evict(node, it));
+        assert!(
+            !Job::Daemon.is(pod) && self.was(name, IN_FLIGHT, is_allowed),
+            "protection: {} is evicted from {name}",
+            pod.name
+        );
+        assert!(
+            self.was(name, IN_FLIGHT, |node, _| node.view.unschedulable),
+            "gate: an eviction from uncordoned {name}"
+        );
+    }
+
+    /// A deletion always finishes, so it does not wait for a node to be fit.
+    pub(super) fn judge_return(&mut self, node: &Node, resource: &Name) {
+        let name = &node.view.name;
+        self.note("return to service", format_args!("{name} for {resource}"));
+        if self.forms(resource, self.lag()).any(is_going) {
+            return;
+        }
+        assert!(is_ready(node), "return: {name} is not Ready");
+        let Some(rules) = self.api.state.resources[resource].spec.return_to_service.clone() else { return };
+        let before = self.evidence.gpus_before_drain[&(name.clone(), resource.clone())];
+        let is_fit = |node: &Node, _: &State| {
+            is_ready(node)
+                && (rules.allocatable.is_empty() || gpus(node) >= before)
+                && rules.conditions.iter().all(|it| node.view.conditions.get(&it.type_) == Some(&it.status))
+        };
+        assert!(is_fit(node, &self.api.state), "return: {name} is unfit");
+        // A lapse can be missed only if it ends before the operator hears of it, or falls within a restart.
+        let soak = rules.soak.map_or(SignedDuration::ZERO, |soak| soak.parse().unwrap());
+        let has_lapsed = self.has_lapsed(name, soak, self.lag() + crate::sim::secs(20), is_fit);
+        assert!(
+            !has_lapsed || self.counted("crash") > 0 && self.faults.crash_after_write > 0.0,
+            "return: {name} has not soaked"
+        );
+        self.count("return under returnToService");
+    }
+
+    /// Whether the node was unfit within `soak` and had been for `length`.
+    fn has_lapsed(
+        &self,
+        name: &str,
+        soak: SignedDuration,
+        length: SignedDuration,
+        is_fit: impl Fn(&Node, &State) -> bool,
+    ) -> bool {
+        let is_unfit = |state: &State| state.nodes.get(name).is_some_and(|node| !is_fit(node, state));
+        (0..soak.as_secs()).map(crate::sim::secs).any(|back| {
+            let since = self.within(back).count() - 1;
+            self.within(back + length).skip(since).all(is_unfit)
+        })
+    }
+}

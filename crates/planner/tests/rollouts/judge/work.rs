@@ -1,0 +1,197 @@
+//! What the hosts have really run: `complete` means that none has work left, and no reboot repeats.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use nodewright_planner::observed::{Name, ResourceView};
+use nodewright_types::{InterruptType, NodeWrightSpec, NodeWrightStatus, Stage, Status, keys};
+
+use super::selects;
+use crate::sim::{Node, Pod, Sim};
+
+/// Node, NodeWright and package.
+type Key = (Name, Name, String);
+
+#[derive(Default)]
+pub struct Hosts {
+    packages: BTreeMap<Key, Installed>,
+    /// How often each package of each NodeWright was edited.
+    edits: BTreeMap<(Name, String), usize>,
+    /// Packages whose interrupt was edited. Whether one that was owed still is depends on when the edit arrived.
+    changed_interrupts: BTreeSet<(Name, String)>,
+    /// When a user or a reboot last gave the node work.
+    upset_at: BTreeMap<Name, Timestamp>,
+}
+
+#[derive(Debug, Default)]
+struct Installed {
+    version: Option<String>,
+    config: Option<BTreeMap<String, String>>,
+    owes_interrupt: Option<InterruptType>,
+    owes_post_interrupt: bool,
+    /// Applying this version again after a boot needs no further reboot.
+    rebooted_for: Option<String>,
+    /// A user has disowned the runs up to this one.
+    void_through: u64,
+    reruns: usize,
+    reboots: usize,
+}
+
+fn key(pod: &Pod) -> Key {
+    (pod.view.node.clone(), pod.owner.name.clone(), pod.view.package.clone())
+}
+
+impl Sim {
+    pub fn witness_edit(&mut self, resource: &str, old: &NodeWrightSpec, new: &NodeWrightSpec) {
+        let hosts = &mut self.evidence.hosts;
+        for (name, package) in new.packages.iter().filter(|(name, package)| old.packages.get(*name) != Some(package)) {
+            let key = (resource.into(), name.clone());
+            if old.packages.get(name).map_or(hosts.edits.contains_key(&key), |old| old.interrupt != package.interrupt) {
+                hosts.changed_interrupts.insert(key.clone());
+            }
+            *hosts.edits.entry(key).or_default() += 1;
+        }
+    }
+
+    pub fn witness_rerun(&mut self, node: &str, resource: &str, package: &str, from: Stage) {
+        let void_through = self.api.state.nodes[node].records.get(resource).map_or(0, |record| record.last_run);
+        let hosts = &mut self.evidence.hosts;
+        hosts.upset_at.insert(node.into(), self.now);
+        let it = hosts.packages.entry((node.into(), resource.into(), package.to_owned())).or_default();
+        let version = it.version.take().filter(|_| from == Stage::Config);
+        let rebooted_for = it.rebooted_for.take().filter(|_| self.settings.reapply_on_reboot);
+        *it = Installed {
+            version,
+            rebooted_for,
+            void_through,
+            reruns: it.reruns + 1,
+            reboots: it.reboots,
+            ..Installed::default()
+        };
+    }
+
+    pub fn witness_stage(&mut self, pod: &Pod, stage: Stage) {
+        let package = &pod.owner.spec.packages[&pod.view.package];
+        let files = pod.config_map.as_ref().map(|name| self.evidence.config_files[name].clone()).unwrap_or_default();
+        let it = self.evidence.hosts.packages.entry(key(pod)).or_default();
+        let own = package.interrupt.as_ref().map(|interrupt| interrupt.type_);
+        match stage {
+            _ if pod.view.run.is_some_and(|(run, _)| run <= it.void_through) => {}
+            Stage::Apply | Stage::Upgrade => {
+                it.rebooted_for.take_if(|version| *version != package.version);
+                (it.version, it.config) = (Some(package.version.clone()), None);
+                (it.owes_interrupt, it.owes_post_interrupt) = (own.filter(|_| it.rebooted_for.is_none()), false);
+            }
+            Stage::Config => {
+                let is_changed = |name: &str| {
+                    it.config.as_ref().is_some_and(|old| files.contains_key(name) && old.get(name) != files.get(name))
+                };
+                let triggered = package.config_interrupts.iter().filter(|(name, _)| is_changed(name));
+                it.owes_interrupt = triggered.map(|(_, interrupt)| interrupt.type_).chain(it.owes_interrupt).max();
+                it.config = Some(files);
+            }
+            Stage::PostInterrupt => it.owes_post_interrupt = false,
+            _ => {
+                (it.version, it.config, it.rebooted_for, it.owes_interrupt, it.owes_post_interrupt) =
+                    (None, None, None, own, false)
+            }
+        }
+    }
+
+    pub fn witness_interrupt(&mut self, pod: &Pod, type_: InterruptType) {
+        self.judge_shutdown(pod);
+        if type_ != InterruptType::Reboot {
+            return self.serve(&pod.view.node, |resource, owed| *resource == pod.owner.name && owed <= type_);
+        }
+        let hosts = &mut self.evidence.hosts;
+        let edits = hosts.edits[&(pod.owner.name.clone(), pod.view.package.clone())];
+        let it = hosts.packages.entry(key(pod)).or_default();
+        it.reboots += 1;
+        assert!(it.reboots <= edits + it.reruns, "repeat: reboot {} of {:?} has no cause", it.reboots, key(pod));
+    }
+
+    /// A boot does all that any interrupt would. Under `REAPPLY_ON_REBOOT`, hosts keep nothing across one.
+    pub fn witness_boot(&mut self, node: &Name) {
+        self.serve(node, |_, _| true);
+        if self.settings.reapply_on_reboot {
+            self.count("boot under REAPPLY_ON_REBOOT");
+            self.evidence.hosts.upset_at.insert(node.clone(), self.now);
+            for (_, it) in self.evidence.hosts.packages.iter_mut().filter(|((host, ..), _)| host == node) {
+                (it.version, it.config) = (None, None);
+            }
+        }
+    }
+
+    fn serve(&mut self, node: &Name, serves: impl Fn(&Name, InterruptType) -> bool) {
+        for ((_, resource, _), it) in self.evidence.hosts.packages.iter_mut().filter(|((host, ..), _)| host == node) {
+            let is_configured = it.config.is_some() || it.version.is_none();
+            if let Some(served) = it.owes_interrupt.take_if(|owed| is_configured && serves(resource, *owed)) {
+                it.owes_post_interrupt = it.version.is_some();
+                if served == InterruptType::Reboot {
+                    it.rebooted_for.clone_from(&it.version);
+                }
+            }
+        }
+    }
+
+    pub fn work_left(&self, resource: &ResourceView, node: &Name) -> Option<String> {
+        let (hosts, nothing) = (&self.evidence.hosts, Installed::default());
+        resource.spec.packages.iter().find_map(|(name, package)| {
+            let it = hosts.packages.get(&(node.clone(), resource.name.clone(), name.clone())).unwrap_or(&nothing);
+            let uninstall = package.uninstall.unwrap_or_default();
+            let is_in_place = match uninstall.apply || (uninstall.enabled && resource.deleted_at.is_some()) {
+                true => it.version.is_none(),
+                false if resource.deleted_at.is_some() => return None,
+                false => {
+                    it.version.as_ref() == Some(&package.version) && it.config.as_ref() == Some(&package.config_map)
+                }
+            };
+            let owes = (it.owes_interrupt.is_some() || it.owes_post_interrupt)
+                && !hosts.changed_interrupts.contains(&(resource.name.clone(), name.clone()));
+            (!is_in_place || owes).then(|| format!("{}/{name} on {node} is {it:?}", resource.name))
+        })
+    }
+
+    pub(super) fn judge_node_status(&mut self, before: &Node, node: &Node, resource: &str) {
+        let is_complete = |node: &Node| node.view.labels.get(&keys::status(resource)) == Some("complete");
+        if is_complete(node) && !is_complete(before) {
+            let left: Vec<_> =
+                self.forms(resource, self.lag()).map(|view| self.work_left(view?, &node.view.name)).collect();
+            assert!(left.iter().any(Option::is_none), "complete: the node's status hides that {:?}", left[0]);
+        }
+    }
+
+    pub fn judge_status(&mut self, resource: &str, status: &NodeWrightStatus) {
+        if status.status != Some(Status::Complete) {
+            return;
+        }
+        self.note("complete", format_args!("{resource}, generation {}", status.observed_generation));
+        let current = &self.api.state.resources[resource];
+        // A status for an earlier generation says that it is.
+        if status.observed_generation != current.generation {
+            return;
+        }
+        for node in self.api.state.nodes.keys() {
+            let is_news = self.evidence.hosts.upset_at.get(node).is_some_and(|at| *at > self.now - self.lag());
+            if !is_news && self.has_been(node, self.lag(), |node, _| selects(current, &node.view)) {
+                assert_eq!(self.work_left(current, node), None, "complete: the status hides work");
+            }
+        }
+    }
+
+    /// Whether every NodeWright says that it is complete, and is.
+    pub fn is_settled(&self) -> bool {
+        let says_so = |view: &ResourceView| {
+            let status = &view.stored.summary;
+            status.status == Some(Status::Complete)
+                && status.observed_generation == view.generation
+                && view.deleted_at.is_none()
+        };
+        let is_so = |view: &ResourceView| {
+            let mut selected = self.api.state.nodes.iter().filter(|(_, node)| selects(view, &node.view));
+            selected.all(|(name, _)| self.work_left(view, name).is_none())
+        };
+        let mut resources = self.api.state.resources.values();
+        resources.clone().all(|view| says_so(view)) && self.is_operator_idle() && resources.all(|view| is_so(view))
+    }
+}

@@ -1,0 +1,15 @@
+//! The planner as the operator of a simulated cluster.
+
+#![cfg(test)]
+
+mod batches;
+mod chaos;
+mod failures;
+mod judge;
+mod kit;
+mod limits;
+mod properties;
+mod races;
+mod sim;
+mod stored;
+mod windows;

@@ -1,0 +1,166 @@
+//! What people and other controllers do to the cluster.
+
+use k8s_openapi::api::core::v1::Taint;
+use nodewright_planner::{
+    observed::{Name, NodeView, ResourceView, StringMap},
+    slots::reset_batch,
+};
+use nodewright_types::{NodeState, NodeWrightSpec, Stage, State, keys, validation};
+use serde_json::{Value, json};
+
+use super::{GPU, HEALTH, Host, Sim, engine::Feed};
+
+pub const SELECTED: &str = "tuned";
+pub const RACK: &str = "rack";
+pub const POOL: &str = "pool";
+pub const ALL_GPUS: &str = "8";
+
+pub fn set(map: &mut StringMap, key: &str, value: Option<&str>) {
+    *map = map.with([(key, value)]);
+}
+
+pub fn taint(key: &str) -> Taint {
+    Taint { key: key.to_owned(), effect: "NoSchedule".to_owned(), ..Taint::default() }
+}
+
+impl Sim {
+    pub fn add_node(&mut self, name: &str, shape: impl FnOnce(&mut NodeView)) {
+        let mut view = NodeView {
+            name: name.into(),
+            uid: self.api.next_version(),
+            created: self.now,
+            labels: [(SELECTED, "true")].into_iter().collect(),
+            boot_id: "boot-0".to_owned(),
+            allocatable: [(GPU, ALL_GPUS)].into_iter().collect(),
+            conditions: [("Ready", "True"), (HEALTH, "True")].into_iter().collect(),
+            ..NodeView::default()
+        };
+        shape(&mut view);
+        self.note(
+            "node joins",
+            format_args!("{name} {:?} {:?} {} taint(s)", view.labels, view.annotations, view.taints.len()),
+        );
+        let mut host = Host::default();
+        host.is_up = true;
+        self.hosts.insert(name.into(), host);
+        self.put_node(view);
+    }
+
+    pub fn remove_node(&mut self, name: Name) {
+        self.note("node leaves", &name);
+        self.hosts.remove(&name);
+        self.change().nodes.remove(&name);
+        self.workloads_on(&name).iter().for_each(|pod| self.end_job(&pod.name));
+        self.deliver(Feed::Nodes, move |sim| sim.world().forget_node(&name));
+    }
+
+    pub fn create(&mut self, name: &str, spec: Value) {
+        self.note("resource created", format_args!("{name} {spec}"));
+        let metadata = json!({"name": name, "uid": format!("uid{}", self.api.next_version()), "generation": 1});
+        let view: ResourceView = serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap();
+        let report = validation::node_wright(name, &view.spec, &validation::Context::default());
+        assert!(view.decode_error.is_none() && report.is_valid(), "{:?} {}", view.decode_error, report.summary());
+        self.witness_edit(name, &NodeWrightSpec::default(), &view.spec);
+        self.put_resource(view);
+    }
+
+    /// Returns whether it changed anything and admission let it through.
+    pub fn edit_spec(&mut self, name: &str, edit: impl FnOnce(&mut NodeWrightSpec)) -> bool {
+        let Some(old) = self.api.state.resources.get(name).cloned() else { return false };
+        let mut spec = old.spec.clone();
+        edit(&mut spec);
+        let is_on_a_node = |package: &str, version: &str| {
+            self.api.state.nodes.keys().any(|node| self.node_state(node, name).get(package, version).is_some())
+        };
+        let context = validation::Context::default();
+        if spec == old.spec
+            || !validation::node_wright_update(name, &old.spec, &spec, &context, is_on_a_node).is_valid()
+        {
+            return false;
+        }
+        self.log(format_args!("edit of {name}, generation {}: {}", old.generation + 1, json!(spec)));
+        self.witness_edit(name, &old.spec, &spec);
+        self.edit_resource(name, |view| view.spec = spec);
+        true
+    }
+
+    pub fn delete(&mut self, name: &str) {
+        self.note("resource deleted", name);
+        let Some(spec) = self.api.state.resources.get(name).map(|view| view.spec.clone()) else { return };
+        self.witness_edit(name, &NodeWrightSpec::default(), &spec);
+        let now = self.now;
+        self.edit_resource(name, |view| view.deleted_at = view.deleted_at.or(Some(now)));
+    }
+
+    pub fn annotate(&mut self, name: &str, key: &str, is_set: bool) {
+        self.log(format_args!("{name}: {key}={is_set}"));
+        self.edit_resource(name, |view| set(&mut view.annotations, key, is_set.then_some("true")));
+    }
+
+    pub fn label(&mut self, node: &str, key: &str, value: Option<&str>) {
+        self.log(format_args!("{node}: label {key}={value:?}"));
+        self.edit_node(node, |node| set(&mut node.labels, key, value));
+    }
+
+    pub fn drop_label_for_a_while(&mut self, node: &Name, key: &'static str) {
+        let Some(value) = self.node(node).labels.get(key).map(str::to_owned) else { return };
+        self.label(node, key, None);
+        let node = node.clone();
+        self.later(5..=300, move |sim| sim.label(&node, key, Some(&value)));
+    }
+
+    pub fn taint_for_a_while(&mut self, node: &Name) {
+        let (node, key) = (node.clone(), format!("example.com/taint-{}", self.api.next_version()));
+        self.note("foreign taint", &node);
+        self.edit_node(&node, |node| node.taints.push(taint(&key)));
+        self.later(5..=300, move |sim| {
+            sim.log(format_args!("{node} loses {key}"));
+            sim.edit_node(&node, |node| node.taints.retain(|it| it.key != key));
+        });
+    }
+
+    pub fn cordon(&mut self, node: &str, unschedulable: bool) {
+        self.note(if unschedulable { "foreign cordon" } else { "foreign uncordon" }, node);
+        self.witness_cordon(node, unschedulable);
+        self.edit_node(node, |node| node.unschedulable = unschedulable);
+    }
+
+    pub fn node_state(&self, node: &str, resource: &str) -> NodeState {
+        NodeState::from_annotation(self.node(node).annotations.get(&keys::node_state(resource))).unwrap_or_default()
+    }
+
+    /// Has every package run again.
+    pub fn reset(&mut self, node: &str, resource: &str) {
+        self.note("reset", format_args!("{node} {resource}"));
+        let state = self.node_state(node, resource);
+        state.entries().for_each(|entry| self.witness_rerun(node, resource, &entry.name, Stage::Apply));
+        self.edit_node(node, |node| set(&mut node.annotations, &keys::node_state(resource), None));
+    }
+
+    /// Has one package run again, from the start or from config.
+    pub fn rerun(&mut self, node: &str, resource: &str, package: &str, stage: Stage) {
+        let mut state = self.node_state(node, resource);
+        if stage == Stage::Apply {
+            state.0.retain(|_, entry| entry.name != package);
+        }
+        let is_done = |stage, state| matches!(stage, Stage::Config | Stage::PostInterrupt) && state == State::Complete;
+        let version = self.api.state.resources[resource].spec.packages[package].version.clone();
+        if let Some(entry) = state.get_mut(package, &version).filter(|it| is_done(it.stage, it.state)) {
+            (entry.stage, entry.state) = (stage, State::InProgress);
+        }
+        if state != self.node_state(node, resource) {
+            self.note("rerun", format_args!("{node} {resource}/{package} from {stage}"));
+            self.witness_rerun(node, resource, package, stage);
+            self.edit_node(node, |node| {
+                set(&mut node.annotations, &keys::node_state(resource), Some(&state.to_json()))
+            });
+        }
+    }
+
+    pub fn reset_batches(&mut self, resource: &str) {
+        self.note("batch reset", resource);
+        let mut status = self.api.statuses[resource].clone();
+        status.compartment_statuses.values_mut().for_each(|it| it.batch_state = it.batch_state.map(reset_batch));
+        self.put_status(resource, status);
+    }
+}
