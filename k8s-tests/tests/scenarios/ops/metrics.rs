@@ -1,7 +1,6 @@
 use std::collections::BTreeSet;
 
-use k8s_tests::port::Port;
-use k8s_tests::prometheus::{self, Prometheus};
+use k8s_tests::prometheus::Prometheus;
 
 use super::*;
 
@@ -86,15 +85,7 @@ fn prometheus_finds_a_renamed_operator_and_every_shipped_query_names_metrics_tha
     cluster.apply(&pod);
     cluster.patch_status(POD, "manager", json!({"status": {"phase": "Running", "podIP": "127.0.0.1"}}));
 
-    let port = Port::reserve();
-    let mut command = cluster.command(tool("prometheus"));
-    command.args(prometheus::configure(cluster.dir(), cluster.kubeconfig(), &reader));
-    command.arg(format!("--web.listen-address={}", port.address()));
-    let _process = cluster.spawn(command);
-    let http = k8s_tests::api::Http::new(&format!("http://{}", port.address()), None);
-    cluster.wait("Prometheus", || http.probe("/-/ready") == Some(200));
-    let prometheus = Prometheus(|path: &str| http.call(Method::GET, path, None).ok());
-
+    let prometheus = Prometheus::start(cluster.kubeconfig(), &reader);
     cluster.wait_eq("leaders", || prometheus.value("sum(nodewright_leader)"), Some(1.0));
     assert_eq!(prometheus.value(r#"skyhook_node_target_count{namespace="nodewright"}"#), Some(1.0));
     assert_eq!(prometheus.missing_metrics(), BTreeSet::new());
