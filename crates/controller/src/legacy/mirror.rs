@@ -21,7 +21,7 @@ use kube::{
     },
 };
 use nodewright_planner::legacy::Remembering;
-use nodewright_types::{DeploymentPolicy, keys};
+use nodewright_types::keys;
 use parking_lot::Mutex;
 use tracing::{info, warn};
 
@@ -75,17 +75,11 @@ struct Context<L: Kind> {
 
 async fn mirror<L: Kind>(client: Client, namespace: &str, metrics: Metrics) {
     let controller = Controller::new(Api::<PartialObjectMeta<L>>::all(client.clone()), watcher::Config::default());
-    let known = controller.store();
     let twins = Api::<PartialObjectMeta<L::Twin>>::all(client.clone());
-    // A Skyhook's twin is refused until its policy's twin exists.
-    let policies = Api::<PartialObjectMeta<DeploymentPolicy>>::all(client.clone());
     let context = Context { pass: Pass::<L>::new(client, namespace), metrics, failures: Mutex::default() };
     controller
         .with_config(controller::Config::default().concurrency(CONCURRENT_OBJECTS).debounce(DEBOUNCE))
         .watches(twins, watcher::Config::default(), |twin| Some(ObjectRef::new(&twin.name_any())))
-        .watches(policies, watcher::Config::default(), move |_| {
-            known.state().into_iter().map(|legacy| ObjectRef::from_obj(&*legacy))
-        })
         .run(reconcile, retry, Arc::new(context))
         .for_each(|outcome| {
             if let Err(controller::Error::QueueError(error)) = outcome {

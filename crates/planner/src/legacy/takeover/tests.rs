@@ -132,8 +132,8 @@ fn a_suspended_reboot_that_had_happened_is_stopped_by_its_marker_and_then_counts
     let mut retry = takeover.after(0).launched.remove(0);
     assert!(retry["spec"]["containers"][0]["env"].to_string().contains(r#""value":"go-id""#), "{retry}");
 
-    let passed = json!({"name": "interrupt", "state": {"terminated": {"exitCode": 0, "finishedAt": START}}});
-    retry["status"] = json!({"phase": "Succeeded", "containerStatuses": [passed]});
+    let passed = |name| [json!({"name": name, "state": {"terminated": {"exitCode": 0, "finishedAt": START}}})];
+    retry["status"] = json!({"initContainerStatuses": passed("kernel-init"), "containerStatuses": passed("interrupt")});
     takeover.world.observe_pod(decode(retry));
     assert_eq!(takeover.after(2).entry(), REBOOTING);
     assert_eq!(takeover.after(1).entry(), VERIFYING);
