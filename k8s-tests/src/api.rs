@@ -154,7 +154,12 @@ impl Http {
     /// Sends a request that the server must answer.
     #[track_caller]
     pub fn call(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Reply {
-        match block_on(self.send(method, path, body)) {
+        // An API server fills its cache of a custom resource on first use, and turns some requests away meanwhile.
+        let answer = wait::until(path, || match block_on(self.send(method.clone(), path, body)) {
+            Ok(reply) if reply.code == 429 && reply.text.contains("storage is (re)initializing") => Err(reply.text),
+            answer => Ok(answer),
+        });
+        match answer {
             Ok(reply) => Reply { body: serde_json::from_str(&reply.text).unwrap_or_default(), ..reply },
             Err(error) => panic!("no answer to {path}: {error:#}"),
         }

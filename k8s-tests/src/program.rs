@@ -11,7 +11,9 @@ pub fn report_failures_plainly() {
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
     pub cpu_seconds: f64,
-    pub resident_mib: f64,
+    /// Heap and stacks. The rest of resident memory is the binary's own pages, which the kernel may drop.
+    pub private_mib: f64,
+    /// The most that was ever resident.
     pub peak_mib: f64,
 }
 
@@ -29,7 +31,7 @@ impl Usage {
             number(line.trim().trim_end_matches(" kB")) / 1024.0
         };
         let cpu_seconds = ticks / rustix::param::clock_ticks_per_second() as f64;
-        Self { cpu_seconds, resident_mib: mib("VmRSS:"), peak_mib: mib("VmHWM:") }
+        Self { cpu_seconds, private_mib: mib("RssAnon:"), peak_mib: mib("VmHWM:") }
     }
 }
 

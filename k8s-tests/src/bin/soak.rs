@@ -50,9 +50,9 @@ fn main() -> Result<()> {
     while second_half.elapsed() < half || memory.len() < FEWEST_MEMORY_ROLLOUTS {
         chaos.rollout(&survivable, 16);
         ensure!(chaos.replicas[0].pid() == pid, "the operator exited:\n{}", chaos.replicas[0].log());
-        let resident = Usage::of(pid).resident_mib;
-        println!("{:>5}s  safe and complete, in {resident:.1} MiB", start.elapsed().as_secs());
-        memory.push(resident);
+        let heap = Usage::of(pid).private_mib;
+        println!("{:>5}s  safe and complete, with {heap:.1} MiB of heap and stacks", start.elapsed().as_secs());
+        memory.push(heap);
     }
     cluster.assert_quiet();
 
