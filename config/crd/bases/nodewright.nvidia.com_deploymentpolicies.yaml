@@ -237,7 +237,9 @@ spec:
                     - message: percent and count are mutually exclusive
                       rule: "!(has(self.percent) && has(self.count))"
                   strategy:
-                    description: How batches grow.
+                    description: >-
+                      How batches grow. Without one there are no batches, and a freed slot is
+                      refilled at once.
                     properties:
                       exponential:
                         description: Each good batch is followed by one that is `growthFactor` times as large.

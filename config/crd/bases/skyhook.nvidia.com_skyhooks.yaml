@@ -98,8 +98,8 @@ spec:
               autoTaintNewNodes:
                 default: false
                 description: >-
-                  Put the runtime-required taint on new nodes that lack it. Takes effect only
-                  with `runtimeRequired`.
+                  Put the runtime-required taint on selected nodes that no NodeWright has ever
+                  touched. Takes effect only with `runtimeRequired`.
                 type: boolean
               deploymentPolicy:
                 description: >-
@@ -146,7 +146,9 @@ spec:
                     type: string
                   ignoreDaemonSets:
                     default: true
-                    description: Leave the pods of DaemonSets running.
+                    description: >-
+                      Leave the pods of DaemonSets running. Even if false, those that tolerate a
+                      cordon stay, as most do.
                     nullable: true
                     type: boolean
                   timeout:
@@ -160,10 +162,11 @@ spec:
                 description: >-
                   How many nodes may be worked on at once. With neither this nor
                   `deploymentPolicy`, work that needs a drain takes 10% of the selected nodes at a time (at least
-                  one), and other work goes to all of them at once.
+                  one), and other work goes to all of them at once. So do empty nodes behind the
+                  runtime-required taint.
                 properties:
                   count:
-                    description: A number of nodes.
+                    description: A number of nodes. 0 counts as 1.
                     format: int64
                     minimum: 0
                     nullable: true
@@ -466,7 +469,9 @@ spec:
                       properties:
                         apply:
                           default: false
-                          description: Uninstall the package from every node now.
+                          description: >-
+                            Uninstall the package from the selected nodes, within the budget. Needs
+                            `enabled`.
                           type: boolean
                         enabled:
                           default: false
@@ -677,7 +682,7 @@ spec:
                       format: int64
                       type: integer
                     matched:
-                      description: How many nodes are in the compartment.
+                      description: How many nodes are in the compartment, or how many domains with a `topologyKey`.
                       format: int64
                       type: integer
                     progressPercent:
@@ -768,7 +773,7 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               nodeOrderOffset:
-                description: How many nodes have had their turn and left `nodePriority`.
+                description: How many nodes are complete, and so have left `nodePriority`.
                 format: int64
                 type: integer
               nodePriority:

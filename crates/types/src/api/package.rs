@@ -212,6 +212,6 @@ pub struct Uninstall {
     /// be removed from the spec or downgraded until they have.
     pub enabled: bool,
 
-    /// Uninstall the package from every node now.
+    /// Uninstall the package from the selected nodes, within the budget. Needs `enabled`.
     pub apply: bool,
 }

@@ -44,7 +44,8 @@ pub struct NodeWrightSpec {
     pub sequencing: Sequencing,
 
     /// How many nodes may be worked on at once. With neither this nor `deploymentPolicy`, work that needs a drain takes
-    /// 10% of the selected nodes at a time (at least one), and other work goes to all of them at once.
+    /// 10% of the selected nodes at a time (at least one), and other work goes to all of them at once. So do empty
+    /// nodes behind the runtime-required taint.
     #[serde(skip_serializing_if = "is_default")]
     pub interruption_budget: InterruptionBudget,
 
@@ -72,7 +73,8 @@ pub struct NodeWrightSpec {
     /// Keep a node's runtime-required taint until this NodeWright is complete on it.
     pub runtime_required: bool,
 
-    /// Put the runtime-required taint on new nodes that lack it. Takes effect only with `runtimeRequired`.
+    /// Put the runtime-required taint on selected nodes that no NodeWright has ever touched. Takes effect only with
+    /// `runtimeRequired`.
     pub auto_taint_new_nodes: bool,
 
     /// Cordon a node when its runtime-required taint is removed, and leave it cordoned. Takes effect only with
@@ -156,7 +158,7 @@ pub struct InterruptionBudget {
     #[schemars(range(min = 0, max = 100), extend("nullable" = true))]
     pub percent: Option<i64>,
 
-    /// A number of nodes.
+    /// A number of nodes. 0 counts as 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0), extend("nullable" = true))]
     pub count: Option<i64>,
@@ -205,7 +207,7 @@ pub struct DrainConfig {
     #[schemars(extend("default" = false, "nullable" = true))]
     pub force: Option<bool>,
 
-    /// Leave the pods of DaemonSets running.
+    /// Leave the pods of DaemonSets running. Even if false, those that tolerate a cordon stay, as most do.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("default" = true, "nullable" = true))]
     pub ignore_daemon_sets: Option<bool>,

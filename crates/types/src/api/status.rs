@@ -48,7 +48,7 @@ pub struct NodeWrightStatus {
     #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
     pub node_priority: BTreeMap<String, Time>,
 
-    /// How many nodes have had their turn and left `nodePriority`.
+    /// How many nodes are complete, and so have left `nodePriority`.
     #[serde(skip_serializing_if = "is_default")]
     pub node_order_offset: i64,
 
@@ -86,7 +86,7 @@ impl NodeWrightStatus {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CompartmentStatus {
-    /// How many nodes are in the compartment.
+    /// How many nodes are in the compartment, or how many domains with a `topologyKey`.
     pub matched: i64,
 
     /// The most that its budget lets be worked on at once.
