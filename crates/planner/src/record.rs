@@ -35,6 +35,8 @@ stored! {
         ended: u64,
         last_run: u64,
         slot: Option<Slot>,
+        /// While a drain is ahead, the last amount above zero of each resource that must be back after it.
+        allocatable: BTreeMap<String, String>,
         outage: Option<Outage>,
         interrupt: Option<InterruptRun>,
         inherited: Option<Inherited>,

@@ -1,5 +1,6 @@
 //! Where one node stands with one NodeWright: small enough to keep for every pair.
 
+use jiff::Timestamp;
 use nodewright_types::{
     Stage, State, Status,
     keys::{self, NodeCondition, NodeKey, Prefix},
@@ -11,7 +12,7 @@ use crate::{
     ledger::{Corrupt, Ledger},
     legacy::takeover,
     observed::{Name, NodeView},
-    record::Slot,
+    record::{Record, Slot},
     resource::Resource,
     work::{Need, Work},
 };
@@ -45,6 +46,7 @@ pub struct Standing {
     pub cordon: bool,
     /// Whether its drain has begun and it is not yet back in service.
     pub begun: bool,
+    pub begun_at: Option<Timestamp>,
     pub in_flight: bool,
     pub interrupting: bool,
     pub failed: bool,
@@ -106,15 +108,17 @@ impl Standing {
         match ledger {
             Ok(ledger) => base.with_ledger(node, resource, ledger, settings),
             Err(corrupt) => {
-                // Its slot cannot be read, but a cordon or work under way still uses up the budget.
+                // It keeps its slot. If that cannot be read either, a cordon still uses up the budget.
                 let cordon = node.annotations.is_true(&keys::cordon(&resource.name));
-                let holds = !base.ignored && (cordon || holds_slot(node, &resource.name));
+                let record = readable_record(node, &resource.name);
                 let domain = base.domain.as_deref().map(str::to_owned);
+                let slot = record.slot.or(cordon.then(|| Slot { drains: true, domain, ..Slot::default() }));
                 Self {
                     corrupt: Some(Box::new(corrupt.clone())),
-                    slot: holds.then(|| Box::new(Slot { drains: cordon, domain, ..Slot::default() })),
+                    domain: slot.as_ref().map_or(base.domain, |slot| slot.domain.as_deref().map(Name::from)),
+                    slot: slot.filter(|_| !base.ignored).map(Box::new),
                     cordon,
-                    begun: cordon,
+                    begun: cordon || record.outage.is_some(),
                     unfinished: true,
                     has_entries: true,
                     failed: true,
@@ -151,6 +155,7 @@ impl Standing {
             slot: record.slot.clone().map(Box::new),
             cordon: ledger.cordon,
             begun,
+            begun_at: record.outage.as_ref().map(|outage| outage.began),
             in_flight: record.is_in_flight(),
             interrupting: record.is_interrupting(),
             failed: record.has_failed(),
@@ -229,9 +234,8 @@ pub(crate) fn is_reapply_due(node: &NodeView, resource: &Resource, ledger: &Ledg
     settings.reapply_on_reboot && !resource.deleting && !boot_id.is_empty() && node.has_booted_since(boot_id)
 }
 
-fn holds_slot(node: &NodeView, resource: &str) -> bool {
-    let record = node.annotations.get(&keys::record(resource)).map(serde_json::from_str::<crate::record::Record>);
-    record.and_then(Result::ok).is_some_and(|record| record.slot.is_some())
+fn readable_record(node: &NodeView, resource: &str) -> Record {
+    node.annotations.get(&keys::record(resource)).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
 }
 
 /// The status annotation is written first and removed last but for the conditions, which may need a write of their own.

@@ -90,7 +90,8 @@ impl Visit<'_, '_> {
             self.hand_back();
             return false;
         }
-        let allocatable = node.allocatable.iter().map(|(name, amount)| (name.to_owned(), amount.to_owned())).collect();
+        let present = node.allocatable.iter().map(|(name, amount)| (name.to_owned(), amount.to_owned()));
+        let allocatable = present.chain(std::mem::take(&mut self.ledger.record.allocatable)).collect();
         self.ledger.record.outage = Some(Outage { began: self.pass.now, allocatable, ..Outage::default() });
         true
     }

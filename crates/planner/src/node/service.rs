@@ -10,13 +10,26 @@ use crate::{
     record::{Comeback, Outage},
     standing::Standing,
     time,
-    work::Need,
+    work::{Need, Work},
 };
 
 /// How often a deletion looks again at a node that is down while others have yet to uninstall.
 const DELETION_RECHECK: SignedDuration = SignedDuration::from_secs(30);
 
 impl Visit<'_, '_> {
+    /// A node that an earlier NodeWright has just rebooted is Ready before its devices are back, and the amount at that
+    /// moment would let it return with any number.
+    pub(super) fn remember_allocatable(&mut self, work: &Work) {
+        let record = &mut self.ledger.record;
+        if record.outage.is_some() || work.need() != Need::Drain {
+            return record.allocatable.clear();
+        }
+        for resource in self.resource.spec.return_to_service.iter().flat_map(|rules| &rules.allocatable) {
+            let amount = self.node.allocatable.get(resource).filter(|amount| *amount != "0");
+            record.allocatable.extend(amount.map(|amount| (resource.clone(), amount.to_owned())));
+        }
+    }
+
     pub(super) fn finish_if_done(&mut self) {
         if !self.ledger.is_held() {
             return;

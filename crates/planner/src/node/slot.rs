@@ -4,10 +4,12 @@ use nodewright_types::keys;
 
 use super::{Timing, Visit, drain};
 use crate::{
+    legacy::takeover,
     slots::{batches, domains},
     standing::Standing,
     time,
     work::Need,
+    world::Rollout,
 };
 
 impl Visit<'_, '_> {
@@ -25,6 +27,7 @@ impl Visit<'_, '_> {
 
     /// Keeps the cordon in step with the slot. Returns whether new work may start.
     pub(super) fn keep_slot(&mut self) -> bool {
+        self.end_outage_if_taken_back();
         let standing = self.standing();
         // Someone lifted the cordon, so whatever cordon comes next is not ours until we place it.
         if !self.node.unschedulable {
@@ -52,9 +55,19 @@ impl Visit<'_, '_> {
         if is_committed { !self.awaits_earlier_reapply() } else { standing.untolerated.is_none() }
     }
 
-    /// Whether it goes on to the end whatever happens: its drain has begun, or one in its domain has.
+    /// A node that was uncordoned while we had to leave it alone is in service, so its next drain is a new one.
+    fn end_outage_if_taken_back(&mut self) {
+        let is_left_alone = self.resource.is_halted() || takeover::is_ignored(self.node);
+        if is_left_alone && !self.node.unschedulable && !self.ledger.record.is_interrupting() {
+            self.ledger.record.outage = None;
+        }
+    }
+
+    /// Whether it goes on to the end whatever happens: its drain has begun, or one in its domain has since its grant.
+    /// A mate that has been stuck for days commits nobody.
     pub(super) fn is_committed(&self, standing: &Standing) -> bool {
-        let has_begun = |(_, mate): (_, &Standing)| mate.begun && mate.slot.is_some();
+        let granted_at = standing.slot.as_ref().map(|slot| slot.since);
+        let has_begun = |(_, mate): (_, &Standing)| mate.slot.is_some() && mate.begun_at >= granted_at;
         standing.begun || (standing.holds_drain_slot() && self.rollout.mates(standing).any(has_begun))
     }
 
@@ -67,7 +80,8 @@ impl Visit<'_, '_> {
         }
         // Another NodeWright may have lifted the taint that let the node past the budget.
         let has_entered_service = self.is_empty_new() && !standing.is_new;
-        standing.need == Need::Drain && (has_entered_service || self.is_window_closed() || self.is_domain_split(standing))
+        standing.need == Need::Drain
+            && (has_entered_service || self.is_window_closed() || self.is_domain_split(standing))
     }
 
     pub(super) fn is_window_closed(&mut self) -> bool {
@@ -100,17 +114,22 @@ impl Visit<'_, '_> {
         let label = self.node.labels.get(self.resource.spec.topology_key()?);
         let protected = domains::protected(world, rollout);
         let wait = standing.domain.as_deref().into_iter().chain(label).find_map(|domain| protected.get(domain));
-        wait.map(ToString::to_string).or_else(|| world.protected_on(rollout, &self.node.name).map(|pod| pod.path.clone()))
+        wait.map(ToString::to_string)
+            .or_else(|| world.protected_on(rollout, &self.node.name).map(|pod| pod.path.clone()))
     }
 
-    /// After a reboot a host's packages are applied again in their order, even though this one is in mid-run.
+    /// After a reboot a host's packages are applied again in their order, even though this one is in mid-run. The order
+    /// gives way where the earlier ones wait for the fleet's ceiling, which this very node helps to fill.
     fn awaits_earlier_reapply(&self) -> bool {
-        let is_outstanding = |earlier: &crate::world::Rollout| {
+        let (world, node) = (self.pass.world, &self.node.name);
+        let is_outstanding = |earlier: &&Rollout| {
             let planned = self.pass.visited.iter().find(|(visited, _)| visited.name() == earlier.name());
             planned.is_some_and(|(_, standing)| standing.is_outstanding())
         };
+        let can_start = |earlier: &Rollout| earlier.wait(node).is_none() && world.held_by(earlier, node).is_none();
+        let earlier = || world.earlier_than(self.rollout);
         self.ledger.record.packages.values().any(|package| package.reapplying)
-            && self.pass.world.earlier_than(self.rollout).any(is_outstanding)
+            && earlier().filter(is_outstanding).any(|it| can_start(it) || !earlier().any(Rollout::awaits_ceiling))
     }
 
     /// Gives up the cordon at once, and the slot when nothing runs under it any more.
@@ -157,7 +176,9 @@ impl Visit<'_, '_> {
     /// Tells the allocator whether a waiting node is an empty new one, where that makes a difference.
     pub(super) fn look_for_emptiness(&mut self) {
         let resource = self.resource;
-        let matters = !resource.windows.is_empty() || resource.compartments.iter().any(|it| it.budget.is_none());
+        let matters = !resource.windows.is_empty()
+            || resource.spec.topology_key().is_some()
+            || resource.compartments.iter().any(|it| it.budget.is_none());
         let is_known = self.rollout.emptiness.contains_key(&self.node.name);
         let is_waiting = |it: &Standing| it.is_new && it.wants_slot() && it.need == Need::Drain;
         if !matters || is_known || resource.is_halted() || !is_waiting(&self.standing()) {

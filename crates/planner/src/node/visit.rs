@@ -65,6 +65,7 @@ impl<'a> Visit<'a, '_> {
         let work = if before.is_member() { Work::of(self.resource, &self.ledger) } else { Work::default() };
         self.drop_stale_stages(&work);
         self.drop_stale_interrupt(&work);
+        self.remember_allocatable(&work);
         self.answer_grant();
         let may_start = self.keep_slot() && !is_shared;
         self.start_stages(&work, may_start);

@@ -33,6 +33,14 @@ impl World {
                 true => Outcome::default(),
                 false => Round::new(self, rollout, fleet.get_or_insert_with(|| Fleet::promised(self)), now).run(line),
             };
+            if self.settings.reapply_on_reboot
+                && self.settings.max_unavailable.is_some()
+                && rollout.waits != outcome.waits
+            {
+                // These may be waiting for it to apply its packages again.
+                let later = self.rollouts[index + 1..].iter().flat_map(Rollout::standings);
+                self.due.nodes.extend(later.filter(|(_, it)| it.begun).map(|(node, _)| node.clone()));
+            }
             let rollout = &mut self.rollouts[index];
             if !outcome.grants.is_empty() || rollout.waits != outcome.waits {
                 self.due.resources.insert(rollout.resource.name.clone());
@@ -172,24 +180,26 @@ impl<'a> Round<'a> {
         let started = rollout.members().filter(|(_, it)| it.is_complete() || it.slot.is_some()).count();
         let mut order = u32::try_from(started + rollout.grants.len()).unwrap_or_default();
         let mut outcome = Outcome::default();
-        for candidate in line {
-            let Err(wait) = self.admit(&candidate) else {
-                for (node, standing) in candidate.nodes {
-                    let compartment = self.rooms[self.census.part_of(standing, None)].name.to_string();
-                    let domain = standing.domain.as_deref().map(str::to_owned);
-                    let slot =
-                        Slot { since: self.now, compartment, domain, order, ..self.kind_of_slot(node, standing) };
-                    outcome.grants.insert(node.clone(), Grant { id, slot });
-                    order += 1;
-                }
-                continue;
-            };
-            if let Some((_, standing)) =
-                candidate.nodes.iter().find(|(node, _)| rollout.waits.get(*node) != Some(&wait))
-            {
+        for Candidate { unit, nodes } in line {
+            let refusal = self.admit(unit, &nodes).err();
+            let (mut admitted, mut waiting): (Vec<_>, Vec<_>) =
+                nodes.iter().partition(|(_, it)| refusal.is_none() || it.begun);
+            // Nodes that are drained already go on without mates that must wait.
+            if refusal.is_some() && !admitted.is_empty() && self.admit(unit, &admitted).is_err() {
+                waiting.append(&mut admitted);
+            }
+            for (node, standing) in admitted {
+                let compartment = self.rooms[self.census.part_of(standing, None)].name.to_string();
+                let domain = standing.domain.as_deref().map(str::to_owned);
+                let slot = Slot { since: self.now, compartment, domain, order, ..self.kind_of_slot(node, standing) };
+                outcome.grants.insert(node.clone(), Grant { id, slot });
+                order += 1;
+            }
+            let Some(wait) = refusal else { continue };
+            if let Some((_, standing)) = waiting.iter().find(|(node, _)| rollout.waits.get(*node) != Some(&wait)) {
                 outcome.split.extend(rollout.holding_mates(standing).cloned());
             }
-            outcome.waits.extend(candidate.nodes.iter().map(|(node, _)| ((*node).clone(), wait.clone())));
+            outcome.waits.extend(waiting.into_iter().map(|(node, _)| (node.clone(), wait.clone())));
         }
         outcome
     }
@@ -201,21 +211,21 @@ impl<'a> Round<'a> {
     }
 
     /// Takes all that the unit needs, or nothing.
-    fn admit(&mut self, Candidate { unit, nodes }: &Candidate<'a>) -> Result<(), Wait> {
+    fn admit(&mut self, unit: Unit<'a>, nodes: &[(&'a Name, &'a Standing)]) -> Result<(), Wait> {
         let slots: Vec<_> = nodes.iter().map(|(node, standing)| self.kind_of_slot(node, standing)).collect();
-        let has_begun = self.census.parts.iter().any(|part| part.units.get(unit).is_some_and(|it| it.begun));
+        let has_begun = nodes.iter().all(|(_, standing)| standing.begun);
         if let Unit::Domain(domain) = unit {
             domains::unready_member(self.world, self.rollout, domain).map_or(Ok(()), Err)?;
         }
         if slots.iter().any(|slot| slot.drains && !slot.empty_new) {
-            self.check_protection(*unit)?;
+            self.check_protection(unit)?;
             self.closed_window.clone().filter(|_| !has_begun).map_or(Ok(()), Err)?;
         }
         let parts = nodes.iter().zip(&slots).map(|((_, standing), slot)| (self.census.part_of(standing, None), slot));
         let mut to_take = BTreeSet::new();
         for (index, _) in parts.filter(|(index, slot)| self.census.parts[*index].limits(slot)) {
             let room = &self.rooms[index];
-            if !self.census.parts[index].units.get(unit).is_some_and(|it| it.counted) {
+            if !self.census.parts[index].units.get(&unit).is_some_and(|it| it.counted) {
                 room.check()?;
                 to_take.insert(index);
             } else if room.counted > room.ceiling && !has_begun {
@@ -226,7 +236,7 @@ impl<'a> Round<'a> {
         if let Some(fleet) = self.fleet {
             let going_out: Vec<_> =
                 nodes.iter().filter(|(_, it)| it.need == Need::Drain).map(|(node, _)| *node).collect();
-            fleet.check(*unit, &going_out)?;
+            fleet.check(unit, &going_out)?;
             fleet.take(going_out);
         }
         to_take.into_iter().for_each(|index| self.rooms[index].take());

@@ -180,7 +180,9 @@ impl World {
             if is_grouped {
                 self.due.nodes.extend(rollout.holding_mates(standing).cloned());
             }
-            if standing.wants_slot() && (is_grouped || self.held_by(rollout, node).is_none()) {
+            // A node that is held again no longer waits for what the allocator last said.
+            let is_in_line = is_grouped || rollout.wait(node).is_some() || self.held_by(rollout, node).is_none();
+            if standing.wants_slot() && is_in_line {
                 self.rollouts[later].allocation_due = true;
             }
         }

@@ -113,6 +113,10 @@ impl Rollout {
         self.waits.get(node).filter(|_| self.standing(node).is_some_and(Standing::wants_slot))
     }
 
+    pub(crate) fn awaits_ceiling(&self) -> bool {
+        self.waits.values().any(|wait| matches!(wait, Wait::MaxUnavailable { .. }))
+    }
+
     pub fn is_complete(&self) -> bool {
         self.outstanding == 0
     }
@@ -186,5 +190,5 @@ impl Rollout {
 /// All of a standing that slots and domains depend on.
 fn place_in_line(it: &Standing) -> impl PartialEq {
     let state = (it.is_member(), it.is_complete(), it.is_barred(), it.wants_slot(), it.begun, it.failed, it.cordon);
-    (state, it.is_new, it.need, it.ended, &it.slot, &it.domain, &it.compartments)
+    (state, it.is_new, &it.untolerated, it.need, it.ended, &it.slot, &it.domain, &it.compartments)
 }

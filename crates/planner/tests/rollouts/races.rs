@@ -1,10 +1,13 @@
 //! Particular orders of events in which a node is easily disrupted out of turn, or forgotten.
 
+use jiff::SignedDuration;
+use nodewright_planner::{Settings, budget::Share};
+use nodewright_types::{conditions, keys};
 use serde_json::json;
 
 use crate::{
-    kit::{MAIN, cluster, plain, rebooting},
-    sim::{Job, RACK, SELECTED, mins},
+    kit::{MAIN, cluster, cluster_with, node, plain, rebooting},
+    sim::{Flaw, GPU, Job, RACK, SELECTED, Sim, mins, set},
 };
 
 #[test]
@@ -42,4 +45,81 @@ fn a_rack_goes_ahead_when_an_unselected_node_with_a_protected_job_leaves_it() {
     assert_eq!(sim.boots(), [0, 0]);
     sim.label("n01", RACK, Some("r2"));
     sim.settle();
+}
+
+#[test]
+fn a_node_that_is_stuck_since_the_last_window_does_not_take_its_rack_down_outside_the_next() {
+    let mut sim = racks(&["r1", "r1"], Settings::default());
+    sim.set_flaw("n00", Some(Flaw::LosesGpu));
+    let window = json!({"schedule": "0 0 * * *", "duration": "30m"});
+    let fitness = json!({"allocatable": [GPU]});
+    sim.create(
+        MAIN,
+        rebooting(json!({"topologyKey": RACK, "maintenanceWindows": [window], "returnToService": fitness})),
+    );
+    sim.run_for(mins(12 * 60));
+    assert_eq!((sim.boots(), sim.cordoned()), (vec![1, 1], vec!["n00"]));
+    sim.set_version(MAIN, "1.0.1");
+    sim.run_for(mins(60));
+    assert_eq!((sim.boots(), sim.cordoned()), (vec![2, 1], vec!["n00"]));
+    sim.run_for(mins(12 * 60));
+    assert_eq!(sim.boots(), [2, 2]);
+}
+
+#[test]
+fn a_reapply_that_waits_for_the_fleets_ceiling_does_not_deadlock_with_the_node_that_fills_it() {
+    let settings = Settings { reapply_on_reboot: true, max_unavailable: Some(Share::Count(2)), ..Settings::default() };
+    let mut sim = racks(&["r1", "r2", "r1", "r2"], settings);
+    sim.create("early", rebooting(json!({"priority": 1, "topologyKey": RACK})));
+    sim.settle();
+    sim.create(MAIN, rebooting(json!({"interruptionBudget": {"count": 2}})));
+    sim.wait_for(|sim| sim.counted("drain") == 6);
+    sim.set_version("early", "2.0.0");
+    sim.settle();
+}
+
+#[test]
+fn gpus_that_are_not_yet_back_from_an_earlier_reboot_still_have_to_return() {
+    let mut sim = cluster(1);
+    sim.create("early", rebooting(json!({"priority": 1})));
+    sim.create(MAIN, rebooting(json!({"returnToService": {"allocatable": [GPU]}})));
+    sim.wait_for(|sim| sim.boots() == [1]);
+    while sim.counted("drain") < 2 {
+        sim.edit_node("n00", |node| set(&mut node.allocatable, GPU, Some("0")));
+        sim.run_for(SignedDuration::from_millis(10));
+    }
+    sim.set_flaw("n00", Some(Flaw::LosesGpu));
+    sim.run_for(mins(30));
+    assert_eq!((sim.boots(), sim.cordoned()), (vec![2], vec!["n00"]));
+}
+
+#[test]
+fn a_node_whose_state_is_damaged_in_mid_drain_keeps_the_slot_that_it_had() {
+    let mut sim = cluster(2);
+    sim.cordon("n00", true);
+    sim.create(MAIN, rebooting(json!({})));
+    sim.wait_for(|sim| sim.counted("reboot") == 1);
+    sim.edit_node("n00", |node| set(&mut node.annotations, &keys::node_state(MAIN), Some("{")));
+    sim.run_for(mins(30));
+    assert_eq!(sim.boots(), [1, 0]);
+}
+
+#[test]
+fn a_node_that_an_earlier_resource_holds_again_no_longer_waits_for_the_window() {
+    let mut sim = cluster(1);
+    sim.create("early", plain(json!({"priority": 1})));
+    sim.create(MAIN, rebooting(json!({"maintenanceWindows": [{"schedule": "0 12 * * *", "duration": "1h"}]})));
+    sim.run_for(mins(5));
+    assert_ne!(sim.condition(conditions::WAITING_FOR_WINDOW), "");
+    sim.set_flaw("n00", Some(Flaw::StagesHang));
+    sim.reset("n00", "early");
+    sim.run_for(mins(5));
+    assert_eq!(sim.condition(conditions::WAITING_FOR_WINDOW), "");
+}
+
+/// A node in each of these racks.
+fn racks(racks: &[&str], settings: Settings) -> Sim {
+    let mut sim = cluster_with(racks.len(), settings);
+    racks.iter().enumerate().for_each(|(index, rack)| sim.label(&node(index), RACK, Some(rack)));
+    sim
 }

@@ -40,14 +40,14 @@ impl Sim {
     }
 
     fn upset_resource(&mut self, resource: Name, node: &Name) {
-        match self.number(0..=9) {
+        match self.number(0..=12) {
             choice @ 0..=2 => {
                 let (what, key) = if choice == 0 { ("disable", keys::DISABLE) } else { ("pause", keys::PAUSE) };
                 self.count(what);
                 self.annotate(&resource, key, true);
                 self.later(1..=300, move |sim| sim.annotate(&resource, key, false));
             }
-            3 | 4 => self.reset(node, &resource),
+            3 | 4 if !self.node_state(node, &resource).is_empty() => self.reset(node, &resource),
             5 | 6 => {
                 let package =
                     self.pick(Vec::from_iter(self.api.state.resources[&resource].spec.packages.keys().cloned()));
@@ -56,6 +56,9 @@ impl Sim {
             }
             7 => self.delete(&resource),
             8 => self.put_any_policy(),
+            9 => self.spoil_spec_for_a_while(resource),
+            10 => self.spoil_state_for_a_while(node.clone(), keys::node_state(&resource)),
+            11 => self.delete_past_the_finalizer(&resource),
             _ => {
                 let pod = self.pick(Vec::from_iter(
                     self.api.pods.values().filter(|it| !it.view.has_succeeded()).map(|it| it.view.name.clone()),
@@ -66,6 +69,34 @@ impl Sim {
                 }
             }
         }
+    }
+
+    /// As happens with the webhooks off.
+    fn spoil_spec_for_a_while(&mut self, resource: Name) {
+        let set_priority = move |sim: &mut Self, priority| {
+            sim.note("invalid spec", format_args!("{resource} has priority {priority}"));
+            sim.edit_resource(&resource, |view| view.spec.priority = Some(priority));
+        };
+        set_priority(self, 0);
+        self.later(5..=300, move |sim| set_priority(sim, 1));
+    }
+
+    fn spoil_state_for_a_while(&mut self, node: Name, key: String) {
+        let Some(state) = self.node(&node).annotations.get(&key).filter(|it| *it != "{").map(str::to_owned) else {
+            return;
+        };
+        self.note("damaged state", format_args!("{node} {key}"));
+        self.edit_node(&node, |node| set(&mut node.annotations, &key, Some("{")));
+        self.later(5..=300, move |sim| {
+            sim.log(format_args!("{node} {key} is repaired"));
+            sim.edit_node(&node, |node| set(&mut node.annotations, &key, Some(&state)));
+        });
+    }
+
+    fn delete_past_the_finalizer(&mut self, resource: &str) {
+        self.count("finalizer removed by hand");
+        self.edit_resource(resource, |view| view.finalizers.clear());
+        self.delete(resource);
     }
 
     fn upset_node(&mut self, node: Name) {

@@ -184,13 +184,13 @@ impl Sim {
             );
             self.count("drain of an empty new node");
         }
-        // A domain goes on to the end once any of its nodes has begun.
-        let is_mate =
-            |other: &Node| other.slot(resource).is_some_and(|it| it.domain.is_some() && it.domain == slot.domain);
-        let mut others =
-            self.within(self.lag()).flat_map(|state| state.nodes.values()).filter(|it| it.view.name != *name);
-        let follows_mate = others.any(|other| is_mate(other) && other.has_begun(resource));
-        drop(others);
+        // Nodes that hold their slots when one of their domain begins go on to the end with it.
+        let is_mate = |other: &Node, _: &State| {
+            other.slot(resource).is_some_and(|it| it.domain.is_some() && it.domain == slot.domain)
+        };
+        let mut since_grant = self.evidence.drains.iter().filter(|(at, other)| *at >= slot.since && other != name);
+        let follows_mate = since_grant
+            .any(|(_, other)| self.was(other, self.lag(), |it, state| is_mate(it, state) && it.has_begun(resource)));
         if follows_mate {
             return self.count("drain beside a rack-mate");
         }

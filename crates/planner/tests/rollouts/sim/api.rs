@@ -53,6 +53,7 @@ pub struct Record {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Slot {
+    pub since: Timestamp,
     pub compartment: String,
     pub domain: Option<String>,
     pub drains: bool,
