@@ -7,3 +7,8 @@ mod demo;
 mod faults;
 mod harness;
 mod install;
+mod legacy;
+mod lifecycle;
+mod ops;
+mod plugin;
+mod webhooks;

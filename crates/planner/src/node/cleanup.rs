@@ -37,7 +37,6 @@ impl Visit<'_, '_> {
         self.ledger.record = Record { slot: None, outage: None, interrupt: None, inherited: None, ..record };
         self.ledger.record.packages.values_mut().for_each(|package| package.run = None);
         let draft = &mut self.pass.draft;
-        let was_touched = is_touched(draft);
         remove_marks(draft, name);
         if self.ledger.state.is_empty() {
             for key in [NodeKey::NodeState, NodeKey::Version, NodeKey::Record] {
@@ -46,10 +45,6 @@ impl Visit<'_, '_> {
         } else {
             write_progress(draft, name, &self.ledger);
         }
-        // A node that has been managed is never new again.
-        if was_touched && !is_touched(draft) {
-            draft.set_flag(TOUCHED, true);
-        }
         if self.resource.uid.is_empty() {
             self.require_fresh_reads();
         }
@@ -57,6 +52,13 @@ impl Visit<'_, '_> {
 }
 
 impl Pass<'_> {
+    /// A node that has been managed is never new again. Runs last, when all else has been removed.
+    pub(super) fn stay_touched(&mut self) {
+        if !is_touched(&self.draft) && is_touched(&Draft::new(self.node, self.now)) {
+            self.draft.set_flag(TOUCHED, true);
+        }
+    }
+
     /// State that cannot be read is left for someone to look at.
     pub(super) fn clean_unreadable(&mut self, resource: &Resource, standing: Standing) -> Standing {
         if standing.cordon {

@@ -58,6 +58,7 @@ pub fn plan_node(world: &World, name: &str, workloads: Option<&[Workload]>, now:
     pass.lift_runtime_required_taint();
     pass.label_across_resources();
     pass.guard_against_scale_down();
+    pass.stay_touched();
     pass.delete_ownerless_pods();
     NodePlan { patch: pass.draft.into_patch(), ..pass.plan }
 }

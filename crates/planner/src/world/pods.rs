@@ -71,6 +71,10 @@ impl World {
     }
 
     fn store_pod(&mut self, mut pod: PackagePod) {
+        // It only shares a label with package Pods, and must not hold up the node.
+        if pod.package.is_empty() {
+            return;
+        }
         let pods = self.pods.by_node.entry(pod.node.clone()).or_default();
         let node = pod.node.clone();
         match pods.iter_mut().find(|known| known.name == pod.name) {
