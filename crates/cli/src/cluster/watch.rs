@@ -21,12 +21,13 @@ pub struct Mirror<K> {
     /// A list that is still arriving.
     listing: Objects<K>,
     listed: bool,
+    expired: bool,
 }
 
 impl<K: Object> Mirror<K> {
     pub fn new(api: Api<K>) -> Self {
         let events = watcher::watcher(api, watcher::Config::default().page_size(PAGE)).default_backoff().boxed();
-        Self { events, objects: Objects::new(), listing: Objects::new(), listed: false }
+        Self { events, objects: Objects::new(), listing: Objects::new(), listed: false, expired: false }
     }
 
     /// Returns once the copy has changed. Safe to cancel, and to call again after an error.
@@ -36,7 +37,7 @@ impl<K: Object> Mirror<K> {
                 Ok(Event::Init) => self.listing.clear(),
                 Ok(Event::InitApply(object)) => drop(self.listing.insert(object.name_any(), object)),
                 Ok(Event::InitDone) => {
-                    (self.objects, self.listed) = (mem::take(&mut self.listing), true);
+                    (self.objects, self.listed, self.expired) = (mem::take(&mut self.listing), true, false);
                     return Ok(());
                 }
                 Ok(Event::Apply(object)) => {
@@ -48,11 +49,19 @@ impl<K: Object> Mirror<K> {
                     return Ok(());
                 }
                 // An expired watch is routine: the watcher lists again by itself.
-                Err(watcher::Error::WatchError(status)) if status.code == 410 => self.listed = false,
+                Err(watcher::Error::WatchError(status)) if status.code == 410 => {
+                    self.expired = true;
+                    return Ok(());
+                }
                 Err(error) => return Err(RequestError::watching(K::plural(&()), &error)),
             }
         }
         std::future::pending().await
+    }
+
+    /// Whether changes may have been missed, until the next list has arrived.
+    pub fn is_behind(&self) -> bool {
+        self.expired
     }
 
     /// The objects, by name. `None` until they have all been read.

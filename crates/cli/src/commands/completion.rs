@@ -30,7 +30,9 @@ const PATIENCE: Duration = Duration::from_secs(3);
 pub fn script(shell: Shell) -> Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
-    io::stdout().write_all(&script)?;
+    // The bash script spells a program name that has a dash in two ways, and so never finds its own subcommands.
+    let script = String::from_utf8(script)?.replace("kubectl__subcmd__nodewright", "kubectl__nodewright");
+    io::stdout().write_all(script.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -2,7 +2,7 @@
 
 use std::{io, process::ExitCode};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use nodewright_types::validation::Fault;
 use serde_json::{Value, json};
 
@@ -14,10 +14,13 @@ use crate::{
 
 pub fn run(global: &Global, files: &Files) -> Result<ExitCode> {
     let manifests = files.read()?;
-    let valid = manifests.iter().all(|manifest| manifest.report.is_valid());
+    let invalid = manifests.iter().filter(|manifest| !manifest.report.is_valid()).count();
     let objects: Vec<_> = manifests.iter().map(to_json).collect();
-    global.output.print(&json!({"valid": valid, "objects": objects}), || manifests.iter().try_for_each(print))?;
-    Ok(if valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    global
+        .output
+        .print(&json!({"valid": invalid == 0, "objects": objects}), || manifests.iter().try_for_each(print))?;
+    ensure!(invalid == 0, "{invalid} of {} object(s) did not pass", manifests.len());
+    Ok(ExitCode::SUCCESS)
 }
 
 fn print(manifest: &Manifest) -> io::Result<()> {

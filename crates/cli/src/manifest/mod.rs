@@ -113,7 +113,7 @@ fn file_name(path: &Path) -> String {
 
 fn read_file(path: &Path) -> Vec<Manifest> {
     let place = Place { file: file_name(path), document: None, item: None };
-    let documents = match read_text(path).and_then(|text| Ok(decode::documents(&text)?)) {
+    let documents = match read_text(path).and_then(|text| Ok(documents(&text)?)) {
         Ok(documents) => documents,
         Err(error) => return vec![Manifest::unreadable(place, format!("{error:#}"))],
     };
@@ -122,6 +122,14 @@ fn read_file(path: &Path) -> Vec<Manifest> {
         collect(document, Place { document: Some(number), ..place.clone() }, &mut manifests);
     }
     manifests
+}
+
+/// JSON objects one after another, as `jq` prints them, are the one thing that kubectl reads and that is not YAML.
+fn documents(text: &str) -> Result<Vec<Value>, decode::Error> {
+    decode::documents(text).or_else(|error| {
+        let stream = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<_>, _>>();
+        stream.ok().filter(|objects| objects.len() > 1).ok_or(error)
+    })
 }
 
 fn read_text(path: &Path) -> Result<String> {

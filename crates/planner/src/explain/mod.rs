@@ -112,7 +112,7 @@ impl<'a> Case<'a> {
         }
         let mut reasons = self.halts();
         let is_halted = !reasons.is_empty();
-        let has_a_record = self.standing.is_held() || !self.standing.runs.is_empty();
+        let has_a_record = self.standing.is_held() || self.standing.in_flight || !self.standing.runs.is_empty();
         if let Some(Ok(ledger)) = has_a_record.then(|| Ledger::read(self.node, self.resource)) {
             reasons.extend(self.activities(&ledger, is_halted));
         }

@@ -45,8 +45,11 @@ impl Case<'_> {
         let text = self.standing.untolerated.as_deref().filter(|_| !self.standing.begun)?;
         let taint = self.resource.untolerated_taint(self.node, self.standing.slot.is_some())?;
         let reason = Reason::new("Taint", format!("the taint {text} is not tolerated"));
-        // Kubernetes would put its own taints straight back.
-        Some(if taint.key.starts_with("node.kubernetes.io/") {
+        // Kubernetes would put its own taints straight back. An earlier NodeWright's reboot is their usual cause.
+        let is_built_in = taint.key.starts_with("node.kubernetes.io/");
+        Some(if let Some(earlier) = self.world.held_by(self.rollout, &self.node.name).filter(|_| is_built_in) {
+            behind(earlier)
+        } else if is_built_in {
             reason.to("see what ails the node", &["describe", "node", &self.node.name])
         } else {
             reason

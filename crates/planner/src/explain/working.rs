@@ -24,6 +24,8 @@ impl Case<'_> {
         runs.sort_by_key(|(run, _)| (!run.has_given_up(), run.cause.is_none()));
 
         let mut reasons: Vec<_> = runs.into_iter().map(|(_, reason)| reason).collect();
+        let inherited = Reason::new("Inherited", "waiting for work that the Go operator started");
+        reasons.extend(record.inherited.as_ref().map(|it| inherited.since(it.since)));
         let slot = record.slot.as_ref();
         reasons.extend(slot.and_then(|slot| slot.held_since).map(|since| self.held().since(since)));
         reasons.extend(ledger.drain_start.into_iter().flat_map(|start| self.drain(ledger, start)));

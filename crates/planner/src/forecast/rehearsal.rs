@@ -157,11 +157,12 @@ impl Rehearsal {
             ..node.clone()
         };
         let interrupt = record.interrupt.filter(|it| it.run.is_launched() && (pod_finished || it.is_reboot()));
-        if let Some(reboot) = interrupt.as_ref().filter(|it| it.is_reboot()) {
-            back.boot_id = format!("after-{}", reboot.run.id);
+        let interrupt = interrupt.filter(|it| !it.is_reboot() || !node.has_booted_since(&it.boot_id));
+        if interrupt.as_ref().is_some_and(|it| it.is_reboot()) {
+            back.boot_id.push('+');
         }
         let has_moved = back != *node;
-        if let Some(interrupt) = interrupt.filter(|it| !it.is_reboot() || !node.has_booted_since(&it.boot_id)) {
+        if let Some(interrupt) = interrupt {
             let forecast = self.ran(resource, name);
             forecast.interrupts.push(interrupt.interrupt.type_);
             for (package, (_, stage)) in interrupt.members {

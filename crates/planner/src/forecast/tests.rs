@@ -7,7 +7,11 @@ use nodewright_types::{
 use serde_json::{Value, from_value, json};
 
 use super::*;
-use crate::{Settings, budget::Share, observed::NodeView};
+use crate::{
+    Settings,
+    budget::Share,
+    observed::{NodeView, ResourceView},
+};
 
 /// A Friday.
 const NOW: &str = "2027-01-01T12:00:00Z";
@@ -111,4 +115,13 @@ fn a_condition_that_no_node_has_shows_as_a_rollout_that_stalls() {
     assert_eq!(forecast.reboots(), 1);
     assert_eq!(forecast.unfinished["did not return to service in time"], ["n0"]);
     assert_eq!(forecast.unfinished.values().flatten().count(), 3);
+}
+
+#[test]
+fn each_node_wright_on_a_node_reboots_it_in_its_turn() {
+    let mut world = world(Settings::default(), nodes(2), json!({}));
+    let later = world.rollouts()[0].view.clone();
+    world.observe_resource(ResourceView { name: "os-later".into(), ..later });
+    let forecasts = forecast(world, Vec::new(), &[], NOW.parse().unwrap()).unwrap();
+    assert_eq!(forecasts.values().map(|it| (it.reboots(), it.unfinished.len())).collect::<Vec<_>>(), [(2, 0), (2, 0)]);
 }

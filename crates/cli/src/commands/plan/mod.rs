@@ -8,14 +8,16 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, api::ListParams};
 use nodewright_planner::{
     World,
     forecast::{DisruptionBudget, Forecast, forecast},
     observed::{PackagePod, Slim, Workload},
+    standing::Standing,
     work::Need,
 };
-use nodewright_types::keys;
+use nodewright_types::keys::{self, Prefix};
 use proposal::Action;
 use serde::Serialize;
 use serde_json::json;
@@ -53,6 +55,7 @@ pub async fn run(global: &Global, files: &Files) -> Result<ExitCode> {
     admit(&manifests)?;
 
     let mut world = snapshot.into_world();
+    add_inherited_configs(&cluster, &mut world).await?;
     let (package_pods, (workloads, budgets)) =
         tokio::try_join!(package_pods(&cluster, &world), workloads(&cluster, &world))?;
     package_pods.into_iter().for_each(|pod| world.observe_pod(pod.view));
@@ -79,6 +82,20 @@ pub async fn run(global: &Global, files: &Files) -> Result<ExitCode> {
 fn admit(manifests: &[Manifest]) -> Result<()> {
     manifests.iter().flat_map(findings).for_each(output::note);
     ensure!(manifests.iter().all(|manifest| manifest.report.is_valid()), "the cluster would refuse this");
+    Ok(())
+}
+
+/// The Go operator kept a package's config in a ConfigMap alone. Without that, an edit would look like no change.
+async fn add_inherited_configs(cluster: &Cluster, world: &mut World) -> Result<(), RequestError> {
+    let is_inherited = |standing: &Standing| standing.has_entries && !standing.trace.is_recorded;
+    if !world.rollouts().iter().flat_map(|rollout| rollout.members()).any(|(_, standing)| is_inherited(standing)) {
+        return Ok(());
+    }
+    output::warn("the Go operator was the last to work on some nodes; this plan holds once this operator replaces it");
+    let api = Api::<ConfigMap>::namespaced(cluster.client.clone(), &world.settings.namespace);
+    let list = |prefix: Prefix| cluster.list(&api, ListParams::default().labels(prefix.name()));
+    let config_maps = try_join_all(Prefix::ALL.map(list)).await?;
+    world.list_go_config_maps(config_maps.iter().flatten().map(|it| (&it.metadata, it.data.as_ref())));
     Ok(())
 }
 

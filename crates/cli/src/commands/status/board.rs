@@ -34,7 +34,7 @@ pub struct Progress {
     pub waiting: BTreeMap<String, Vec<String>>,
     /// Whether the operator too says that it is complete.
     #[serde(skip)]
-    is_settled: bool,
+    pub is_settled: bool,
 }
 
 #[derive(PartialEq, Serialize)]

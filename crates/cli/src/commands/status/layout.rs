@@ -31,19 +31,31 @@ struct Gauge {
 impl Layout {
     /// Lists as many nodes as fit, and cuts what is left to the terminal's size: a line that wraps cannot be redrawn.
     pub fn fit(board: &Board, now: Timestamp, rows: usize, columns: usize) -> Vec<String> {
-        let with = |nodes| Self { columns: Some(columns), nodes }.lines(board, now);
-        let mut candidates = (1..=rows).rev().map(with);
-        let mut lines = candidates.find(|lines| lines.len() <= rows).unwrap_or_else(|| with(0));
-        lines.truncate(rows);
+        let with = |shown: &[&Progress], nodes| Self { columns: Some(columns), nodes }.lines_of(shown, now);
+        let mut shown: Vec<_> = board.node_wrights.iter().collect();
+        // The finished ones give way first.
+        if with(&shown, 0).len() > rows && shown.iter().any(|it| it.status != Status::Complete) {
+            shown.retain(|it| it.status != Status::Complete);
+        }
+        let mut candidates = (1..=rows).rev().map(|nodes| with(&shown, nodes));
+        let mut lines = candidates.find(|lines| lines.len() <= rows).unwrap_or_else(|| with(&shown, 0));
+        if lines.len() > rows {
+            let more = lines.drain(rows.saturating_sub(1)..).count();
+            lines.extend((rows > 0).then(|| format!("and {more} more lines")));
+        }
         lines.iter().map(|line| truncate_str(line, columns, "…").into_owned()).collect()
     }
 
-    /// What comes from the cluster is made inert here, before any colour is added.
     pub fn lines(self, board: &Board, now: Timestamp) -> Vec<String> {
-        if board.node_wrights.is_empty() {
+        self.lines_of(&board.node_wrights.iter().collect::<Vec<_>>(), now)
+    }
+
+    /// What comes from the cluster is made inert here, before any colour is added.
+    fn lines_of(self, shown: &[&Progress], now: Timestamp) -> Vec<String> {
+        if shown.is_empty() {
             return vec!["No NodeWrights found".to_owned()];
         }
-        let gauges: Vec<Vec<_>> = board.node_wrights.iter().map(Gauge::all_of).collect();
+        let gauges: Vec<Vec<_>> = shown.iter().copied().map(Gauge::all_of).collect();
         let widest = |width: fn(&Gauge) -> usize| gauges.iter().flatten().map(width).max().unwrap_or_default();
         let label = widest(|it| measure_text_width(&it.label)).min(self.columns.map_or(usize::MAX, |it| it / 3));
         let digits = widest(|it| it.total.to_string().len());
@@ -53,7 +65,7 @@ impl Layout {
         let bar = room.map(|room| room.saturating_sub(remark).max(room / 3).min(WIDEST_BAR));
 
         let mut lines = Vec::new();
-        for (progress, gauges) in board.node_wrights.iter().zip(&gauges) {
+        for (progress, gauges) in shown.iter().zip(&gauges) {
             lines.extend(gauges.iter().map(|gauge| self.gauge(gauge, label, bar.unwrap_or_default(), digits)));
             lines.extend(self.nodes_in_flight(&progress.in_flight, now));
             lines.extend(progress.waiting.iter().map(|(reason, nodes)| match nodes.as_slice() {
@@ -140,15 +152,47 @@ fn cells([complete, working, failed]: [usize; 3], total: usize, width: usize) ->
     if complete >= total {
         return [width, 0, 0, 0];
     }
-    let failed = (failed * width).div_ceil(total).min(width);
-    let working = (working * width).div_ceil(total).min(width - failed);
-    let complete = (complete * width / total).min(width - failed - working);
+    let share = |count: usize| (count * width / total).max(count.min(1));
+    let failed = share(failed).min(width);
+    let working = share(working).min(width - failed);
+    let complete = share(complete).min(width - failed - working);
     [complete, working, failed, width - complete - working - failed]
 }
 
 #[cfg(test)]
 mod tests {
+    use nodewright_planner::explain::Reason;
+
     use super::*;
+
+    fn progress(name: &str, status: Status, in_flight: usize) -> Progress {
+        let summary = format!("fails \u{1b}[2J\n{}", "節".repeat(80));
+        let reason = Reason { kind: "Failed", summary, detail: None, since: None, remedies: Vec::new() };
+        let node = |index| InFlight { node: format!("gpu-{index}"), failed: index == 0, reasons: vec![reason.clone()] };
+        Progress {
+            name: name.to_owned(),
+            status,
+            selected: 1000,
+            nodes: [(status, 1000)].into(),
+            compartments: [].into(),
+            in_flight: (0..in_flight).map(node).collect(),
+            waiting: [].into(),
+            is_settled: false,
+        }
+    }
+
+    #[test]
+    fn a_live_frame_fits_any_terminal_and_keeps_the_work_in_view() {
+        let mut node_wrights: Vec<_> = (0..30).map(|it| progress(&format!("done-{it}"), Status::Complete, 0)).collect();
+        node_wrights.push(progress("os", Status::InProgress, 100));
+        let board = Board { node_wrights };
+        for (rows, columns) in [(0, 1), (1, 1), (2, 10), (5, 23), (23, 79), (60, 200)] {
+            let lines = Layout::fit(&board, Timestamp::UNIX_EPOCH, rows, columns);
+            assert!(lines.len() <= rows && lines.iter().all(|it| measure_text_width(it) <= columns), "{lines:#?}");
+            assert!(lines.iter().all(|line| !line.contains('\n') && !line.contains("\u{1b}[2J")), "{lines:#?}");
+            assert_eq!(lines.iter().any(|line| line.contains("gpu-0")), rows >= 5, "{lines:#?}");
+        }
+    }
 
     #[test]
     fn a_bar_hides_no_failure_and_is_never_full_early() {
@@ -156,6 +200,7 @@ mod tests {
         assert_eq!(cells([999, 0, 0], 1000, 20), [19, 0, 0, 1]);
         assert_eq!(cells([998, 1, 1], 1000, 20), [18, 1, 1, 0]);
         assert_eq!(cells([5, 2, 0], 10, 20), [10, 4, 0, 6]);
+        assert_eq!(cells([5, 7, 0], 36, 6), [1, 1, 0, 4]);
         assert_eq!(cells([0, 0, 0], 0, 20), [20, 0, 0, 0]);
     }
 }

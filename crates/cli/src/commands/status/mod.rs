@@ -155,7 +155,8 @@ impl<'a> Feed<'a> {
             };
             match changed {
                 Ok(()) => self.trouble = None,
-                Err(error) if error.is_refusal() => return Err(error),
+                // Before the first frame there is no view to keep up, and no place for a warning.
+                Err(error) if error.is_refusal() || self.protected_at.is_none() => return Err(error),
                 Err(error) => self.trouble = Some((Instant::now(), error.to_string())),
             }
             until = until.min(Instant::now() + AFTER_A_CHANGE);

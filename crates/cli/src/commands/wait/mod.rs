@@ -137,7 +137,8 @@ impl Wait {
         let mut last_look = Instant::now();
         loop {
             let now = Instant::now();
-            let gate = rollouts.objects().zip(nodes.objects()).map(|(rollouts, nodes)| Gate {
+            let is_current = !rollouts.is_behind() && !nodes.is_behind();
+            let gate = rollouts.objects().zip(nodes.objects()).filter(|_| is_current).map(|(rollouts, nodes)| Gate {
                 names: &self.names,
                 rollouts: rollouts.map(Into::into).collect(),
                 nodes: nodes.map(|node| &node.view).collect(),

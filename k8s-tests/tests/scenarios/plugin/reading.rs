@@ -1,0 +1,109 @@
+//! The shapes that scripts parse.
+
+use super::*;
+
+fn fleet() -> Cluster {
+    let cluster = Cluster::start();
+    let mut failing = entry("kernel", "1.0.0", "apply", "erroring");
+    failing["restarts"] = 3.into();
+    let failing = state(&[failing, entry("sysctl", "2.0.0", "config", "complete")]);
+    cluster.add_node(finished("b").annotation(&key("nodeState_os"), &failing).cordoned());
+    cluster.add_node(
+        finished("a").annotation(&key("nodeState_net"), &state(&[entry("ofed", "5.0.0", "apply", "in_progress")])),
+    );
+    cluster.add_node(GpuNode::new("c"));
+    cluster.apply(&os());
+    cluster
+}
+
+#[test]
+fn node_and_package_tables_keep_their_columns() {
+    let cluster = fleet();
+    let list = "\
+NodeWright: os
+
+Summary: 2 nodes (1 complete, 1 erroring, 0 in progress)
+
+NODE  STATUS    PACKAGES
+----  ------    --------
+a     complete  2/2
+b     ERRORING  1/2
+";
+    assert_eq!(plugin(&cluster, "node list --nodewright os").ok(), list);
+    assert_has(&plugin(&cluster, "node list --skyhook os -o wide").ok(), &["PACKAGES  RESTARTS\n", "1/2       3\n"]);
+
+    let status = "\
+NODE  SKYHOOK  STATUS       PACKAGES  CORDONED  RUNTIME-REQUIRED-CORDON
+----  -------  ------       --------  --------  -----------------------
+a     net      in_progress  0/1       false     false
+a     os       complete     2/2       false     false
+b     os       erroring     1/2       true      false
+";
+    assert_eq!(plugin(&cluster, "node status").ok(), status);
+    let wide = "\
+NODE  SKYHOOK  PACKAGE  VERSION  STAGE   STATE     RESTARTS  IMAGE                CORDONED  RUNTIME-REQUIRED-CORDON
+----  -------  -------  -------  -----   -----     --------  -----                --------  -----------------------
+b     os       kernel   1.0.0    apply   erroring  3         example.com/package  true      false
+b     os       sysctl   2.0.0    config  complete  0         example.com/package  true      false
+";
+    assert_eq!(plugin(&cluster, "node status [b-c] -o wide").ok(), wide);
+
+    let package = "\
+NodeWright: os
+Packages: kernel:1.0.0, sysctl:2.0.0
+
+NODE  PACKAGE  VERSION  STAGE   STATE
+----  -------  -------  -----   -----
+a     kernel   1.0.0    config  complete
+b     kernel   1.0.0    apply   erroring
+";
+    assert_eq!(plugin(&cluster, "package status kernel --nodewright os").ok(), package);
+}
+
+#[test]
+fn json_and_yaml_keep_their_fields_even_when_empty() {
+    let cluster = fleet();
+    let json = |arguments: &str| json_of(&plugin(&cluster, &format!("{arguments} -o json")).ok());
+    let list = json!({"skyhookName": "os", "nodes": [
+        {"nodeName": "a", "status": "complete", "packagesComplete": 2, "packagesTotal": 2, "restarts": 0},
+        {"nodeName": "b", "status": "erroring", "packagesComplete": 1, "packagesTotal": 2, "restarts": 3},
+    ]});
+    assert_eq!(json("node list --nodewright os"), list);
+    assert_eq!(parse_yaml(&plugin(&cluster, "node list --nodewright os -o yaml").ok()), [list]);
+
+    let mut ofed = entry("ofed", "5.0.0", "apply", "in_progress");
+    ofed["restarts"] = 0.into();
+    let status = json!([{
+        "nodeName": "a", "skyhookName": "net", "status": "in_progress", "packagesComplete": 0, "packagesTotal": 1,
+        "cordoned": false, "runtimeRequiredCordon": false, "packages": [ofed],
+    }]);
+    assert_eq!(json("node status --nodewright net"), status);
+
+    let mut kernel = entry("kernel", "1.0.0", "config", "complete");
+    kernel["nodeName"] = "a".into();
+    assert_eq!(json("package status kernel --nodewright os --node a"), json!([kernel]));
+    assert_eq!(json("node status c"), json!([]));
+    assert_eq!(json("node list --nodewright other")["nodes"], json!([]));
+}
+
+#[test]
+fn an_unreadable_node_is_named_and_hides_no_other() {
+    let cluster = fleet();
+    cluster.annotate(NODE, "b", &key("nodeState_os"), Some("{oops"));
+    let output = plugin(&cluster, "node list --nodewright os");
+    assert_has(&output.stdout, &["a     complete"]);
+    assert_has(&output.failed(), &["b: NodeWright \"os\": nodeState annotation cannot be parsed"]);
+}
+
+#[test]
+fn text_from_a_node_cannot_drive_the_terminal() {
+    let cluster = Cluster::start();
+    let mut noisy = entry("kernel", "1.0.0", "apply", "erroring");
+    noisy["image"] = "x\u{1b}[2J\u{9b}31m\r\nforged".into();
+    cluster.add_node(GpuNode::new("a").annotation(&key("nodeState_os"), &state(&[noisy])));
+    for format in ["wide", "json", "yaml"] {
+        let output = plugin(&cluster, &format!("node status -o {format}")).ok();
+        assert_has(&output, &["forged"]);
+        assert_inert(&output);
+    }
+}
