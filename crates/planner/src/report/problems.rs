@@ -15,6 +15,7 @@ use crate::{
     node,
     record::{Cause, Run},
     resource::Fault,
+    slots::Wait,
     time,
     work::Need,
 };
@@ -171,6 +172,7 @@ fn deletion_block(survey: &Survey) -> Option<(&'static str, String)> {
     let any = |status| owing.iter().any(|(.., it)| *it == status);
     let is_stalled =
         survey.status != Status::InProgress && owing.iter().all(|(node, ..)| rollout.grant(node).is_none());
+    let waits_for_ever = |node| matches!(rollout.wait(node), Some(Wait::Stopped { .. } | Wait::DomainTooLarge { .. }));
     let (reason, cause) = match () {
         () if owing.is_empty() => return None,
         () if owing.iter().any(|(_, it, _)| it.corrupt.is_some()) => {
@@ -180,7 +182,7 @@ fn deletion_block(survey: &Survey) -> Option<(&'static str, String)> {
         () if resource.paused => ("PausedWithPendingUninstall", "it is paused; resume it"),
         () if resource.disabled => ("DisabledWithPendingUninstall", "it is disabled; enable it"),
         () if any(Status::Erroring) => ("UninstallFailed", "an uninstall failed; correct the package"),
-        () if any(Status::Blocked) || any(Status::Unknown) => {
+        () if any(Status::Blocked) || any(Status::Unknown) || owing.iter().any(|(node, ..)| waits_for_ever(node)) => {
             ("UninstallBlocked", "the uninstall cannot start; see the other conditions")
         }
         () if is_stalled && owing.iter().any(|(node, ..)| survey.world.held_by(rollout, node).is_some()) => {

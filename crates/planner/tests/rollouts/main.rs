@@ -8,6 +8,7 @@ mod failures;
 mod judge;
 mod kit;
 mod limits;
+mod overrides;
 mod properties;
 mod races;
 mod sim;
