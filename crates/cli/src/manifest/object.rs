@@ -49,6 +49,7 @@ impl Manifest {
             Some(schema) => {
                 // The API server drops it on create and update.
                 document.as_object_mut().and_then(|fields| fields.remove("status"));
+                whole_numbers_as_integers(&mut document);
                 let unknown = unknown_fields::find(&document, schema);
                 report.faults.extend(unknown.iter().map(|path| fault(path, "unknown field")));
                 Content::decode(&kind, document, &mut report)
@@ -59,6 +60,20 @@ impl Manifest {
             }
         };
         Some(Self { place, kind, name, group: group.unwrap_or(Prefix::Current), content, report })
+    }
+}
+
+/// kubectl sends `1.0` as `1`.
+fn whole_numbers_as_integers(value: &mut Value) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(whole_numbers_as_integers),
+        Value::Array(items) => items.iter_mut().for_each(whole_numbers_as_integers),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().and_then(|float| float.to_string().parse::<i64>().ok()) {
+                *number = whole.into();
+            }
+        }
+        _ => {}
     }
 }
 

@@ -43,6 +43,8 @@ fn files_as_people_save_them_read_like_clean_ones() {
         assert_eq!(validate(content, &[]).ok(), "in.yaml, document 1: NodeWright \"os\" is valid\n");
     }
     assert_eq!(validate(format!("{json}\n{json}\n"), &[]).ok().matches("is valid").count(), 2);
+    validate(format!("{CLEAN}  priority: 5.0\n"), &[]).ok();
+    assert_has(&errors(&format!("{CLEAN}  priority: 5.5\n")), &["spec.priority"]);
     let piped = run_with_input(isolated(binary("kubectl-nodewright")).args(["validate", "-f", "-"]), CLEAN);
     assert_eq!(piped.ok(), "standard input, document 1: NodeWright \"os\" is valid\n");
 }

@@ -81,7 +81,10 @@ pub async fn run(global: &Global, files: &Files) -> Result<ExitCode> {
 
 fn admit(manifests: &[Manifest]) -> Result<()> {
     manifests.iter().flat_map(findings).for_each(output::note);
-    ensure!(manifests.iter().all(|manifest| manifest.report.is_valid()), "the cluster would refuse this");
+    ensure!(
+        manifests.iter().all(|manifest| manifest.report.is_valid()),
+        "the cluster would refuse this, for the errors above"
+    );
     Ok(())
 }
 
