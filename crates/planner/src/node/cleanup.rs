@@ -38,7 +38,9 @@ impl Visit<'_, '_> {
         self.ledger.record.packages.values_mut().for_each(|package| package.run = None);
         let draft = &mut self.pass.draft;
         remove_marks(draft, name);
-        if self.ledger.state.is_empty() {
+        // A node that loses its labels as it boots must remember its reboots, or it would repeat them for ever.
+        let awaits_reapply = !self.resource.deleting && self.ledger.record.packages.values().any(|it| it.reapplying);
+        if self.ledger.state.is_empty() && !awaits_reapply {
             for key in [NodeKey::NodeState, NodeKey::Version, NodeKey::Record] {
                 draft.set_annotation(&key.key(Prefix::Current, name), None);
             }

@@ -1,7 +1,7 @@
 //! What is kept, and how much of it.
 
 use nodewright_planner::{Settings, World, observed::PackagePod};
-use nodewright_types::{Status, conditions};
+use nodewright_types::{Status, conditions, keys};
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -30,7 +30,7 @@ fn only_the_latest_thousand_succeeded_pods_are_kept() {
         let ended = json!({"terminated": {"exitCode": 0, "finishedAt": sim.now - secs(index)}});
         let labels = json!({"nodewright.nvidia.com/run": index.to_string(), "nodewright.nvidia.com/attempt": "0"});
         let pod = json!({
-            "metadata": {"name": format!("pod-{index}"), "labels": labels},
+            "metadata": {"name": format!("pod-{index}"), "labels": labels, "annotations": {keys::PACKAGE: r#"{"name": "aa"}"#}},
             "spec": {"nodeName": "n00", "containers": [{"name": "interrupt"}]},
             "status": {"phase": "Succeeded", "containerStatuses": [{"name": "interrupt", "state": ended}]},
         });

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     kit::{MAIN, cluster, cluster_with, node, plain, rebooting},
-    sim::{Flaw, GPU, Job, RACK, SELECTED, Sim, mins, set},
+    sim::{Flaw, GPU, Job, RACK, SELECTED, Sim, mins, secs, set},
 };
 
 #[test]
@@ -115,6 +115,22 @@ fn a_node_that_an_earlier_resource_holds_again_no_longer_waits_for_the_window() 
     sim.reset("n00", "early");
     sim.run_for(mins(5));
     assert_eq!(sim.condition(conditions::WAITING_FOR_WINDOW), "");
+}
+
+#[test]
+fn two_resources_do_not_reboot_a_node_in_turns_when_it_loses_its_labels_in_each_reboot() {
+    let mut sim = cluster_with(1, Settings { reapply_on_reboot: true, ..Settings::default() });
+    for name in ["early", MAIN] {
+        sim.create(name, rebooting(json!({"nodeSelectors": {"matchLabels": {SELECTED: "true"}}})));
+    }
+    for boots in 1..=2 {
+        sim.wait_for(|sim| sim.boots() == [boots]);
+        sim.label("n00", SELECTED, None);
+        sim.run_for(secs(5));
+        sim.label("n00", SELECTED, Some("true"));
+    }
+    sim.settle();
+    assert_eq!(sim.boots(), [2]);
 }
 
 /// A node in each of these racks.

@@ -13,6 +13,9 @@ use crate::{
 
 const RESOURCES: [&str; 3] = ["one", "two", "three"];
 
+const TURNING_POINTS: [&str; 8] =
+    ["slot", "slot", "drain", "pod created", "config", "reboot", "post-interrupt", "node patch"];
+
 /// With at most two nodes in a rack and three in the cluster at the least, any of these lets a rack through.
 const CEILINGS: [Share; 3] = [Share::Count(2), Share::Count(3), Share::Percent(70)];
 
@@ -72,6 +75,9 @@ impl Sim {
             node.taints.extend(taint);
         });
         self.place_job(&name, Job::Daemon);
+        if self.chance(0.8) {
+            self.schedule_job(&name, Job::Plain);
+        }
         if self.chance(0.2) {
             self.run_job_for_a_while(&name, Job::Training);
         }
@@ -81,7 +87,12 @@ impl Sim {
         let pace = self.pick([15, 40, 90]).unwrap();
         for _ in 0..self.number(10..=30) {
             let pause = self.millis(0..=pace * 1000);
-            self.run_for(pause);
+            // Half of the upsets come on the heels of a step, where the races are.
+            let step = self.pick(TURNING_POINTS).filter(|_| self.chance(0.5)).map(|step| (step, self.counted(step)));
+            if self.run_until(pause, |sim| step.is_some_and(|(step, count)| sim.counted(step) > count)) {
+                let moment = self.millis(0..=120);
+                self.run_for(moment);
+            }
             self.probe();
             self.upset_something();
         }

@@ -135,6 +135,7 @@ impl Sim {
             let is_limited = |it: &&Slot| budget.is_some() || (it.drains && !it.empty_new);
             let others =
                 self.api.state.nodes.values().filter(|other| other.view.name != node.view.name && counts(other));
+            let others = others.filter(|other| !self.was(&other.view.name, self.lag(), |other, _| is_ignored(other)));
             let taken = others.filter_map(|other| {
                 let theirs = other.slot(resource).filter(is_limited).filter(|it| it.compartment == slot.compartment)?;
                 Some(unit(other, theirs.domain.as_deref()))
@@ -151,8 +152,14 @@ impl Sim {
         let Some(share) = self.settings.max_unavailable else { return };
         let limit = ceiling(share, self.within(self.lag()).map(|state| state.nodes.len()).max().unwrap());
         let is_out = |node: &str| self.has_been(node, self.lag(), |node, _| !is_ready(node) || is_cordoned(node));
-        let out: Vec<_> =
-            self.api.state.nodes.iter().filter(|(name, node)| is_ours(node) || is_out(name)).map(|it| it.0).collect();
+        let out: Vec<_> = self
+            .api
+            .state
+            .nodes
+            .iter()
+            .filter(|(name, node)| (is_ours(node) && !is_ignored(node)) || is_out(name))
+            .map(|it| it.0)
+            .collect();
         assert!(out.len() <= limit, "ceiling: with {name}, {out:?} are out, and MAX_UNAVAILABLE is {limit}");
     }
 
@@ -194,6 +201,7 @@ impl Sim {
         if follows_mate {
             return self.count("drain beside a rack-mate");
         }
+        slot.domain.iter().for_each(|domain| self.judge_wholeness(name, resource, domain));
         let is_allowed = |view: &ResourceView| {
             let windows = &view.spec.maintenance_windows;
             windows.is_empty() || windows.iter().any(|it| is_open(it, self.now) || is_open(it, self.now - IN_FLIGHT))

@@ -12,6 +12,10 @@ pub fn gpus(node: &Node) -> u32 {
     node.view.allocatable.get(GPU).unwrap().parse().unwrap()
 }
 
+fn halts(resource: &ResourceView) -> bool {
+    resource.annotations.contains(keys::PAUSE) || resource.annotations.contains(keys::DISABLE)
+}
+
 fn protects(resource: &ResourceView) -> bool {
     resource.spec.pod_non_interrupt_labels.match_labels.is_some()
 }
@@ -29,6 +33,7 @@ impl Sim {
         );
         assert!(!self.has_been(name, self.lag(), |node, _| is_ignored(node)), "controls: a pod on ignored {name}");
         assert!(!self.is_halted(resource, self.lag()), "controls: {resource} starts a pod while paused or disabled");
+        self.judge_dependencies(pod);
         let is_interrupt = pod.steps.iter().any(|step| matches!(step, Step::Interrupt(_)));
         let prepares_interrupt = pod.owner.spec.packages[&pod.view.package].interrupt.is_some()
             && matches!(pod.view.stage, Stage::Apply | Stage::Upgrade | Stage::Uninstall);
@@ -51,8 +56,6 @@ impl Sim {
     }
 
     fn is_halted(&self, resource: &str, span: SignedDuration) -> bool {
-        let halts =
-            |view: &ResourceView| view.annotations.contains(keys::PAUSE) || view.annotations.contains(keys::DISABLE);
         self.forms(resource, span).all(|view| view.is_none_or(halts))
     }
 
@@ -113,11 +116,12 @@ impl Sim {
         );
     }
 
-    /// A deletion always finishes, so it does not wait for a node to be fit.
-    pub(super) fn judge_return(&mut self, node: &Node, resource: &Name) {
+    /// A deletion always finishes, so it does not wait for a node to be fit. Nor does a user who takes the node back.
+    pub(super) fn judge_return(&mut self, before: &Node, node: &Node, resource: &Name) {
         let name = &node.view.name;
         self.note("return to service", format_args!("{name} for {resource}"));
-        if self.forms(resource, self.lag()).any(is_going) {
+        let is_left_alone = is_ignored(node) || self.forms(resource, self.lag()).flatten().any(halts);
+        if self.forms(resource, self.lag()).any(is_going) || (is_left_alone && !before.view.unschedulable) {
             return;
         }
         assert!(is_ready(node), "return: {name} is not Ready");

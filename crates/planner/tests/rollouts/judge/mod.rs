@@ -6,6 +6,7 @@
 mod budgets;
 mod disruption;
 mod marks;
+mod order;
 mod work;
 
 use std::{
@@ -76,13 +77,14 @@ impl Sim {
         for resource in resources {
             if before.slot(resource).is_none() && after.slot(resource).is_some() {
                 self.judge_grant(before, &after, resource);
+                self.judge_turn(&after, resource);
             }
             if before.slot(resource).is_some() && after.slot(resource).is_none() {
                 self.judge_freed_slot(before, &after, resource);
             }
             match (before.has_begun(resource), after.has_begun(resource)) {
                 (false, true) => self.judge_start_of_drain(before, &after, resource),
-                (true, false) => self.judge_return(&after, resource),
+                (true, false) => self.judge_return(before, &after, resource),
                 _ => {}
             }
             self.judge_node_status(before, &after, resource);

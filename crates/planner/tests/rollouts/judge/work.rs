@@ -23,7 +23,7 @@ pub struct Hosts {
     upset_at: BTreeMap<Name, Timestamp>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Installed {
     version: Option<String>,
     config: Option<BTreeMap<String, String>>,
@@ -135,21 +135,36 @@ impl Sim {
     }
 
     pub fn work_left(&self, resource: &ResourceView, node: &Name) -> Option<String> {
-        let (hosts, nothing) = (&self.evidence.hosts, Installed::default());
-        resource.spec.packages.iter().find_map(|(name, package)| {
-            let it = hosts.packages.get(&(node.clone(), resource.name.clone(), name.clone())).unwrap_or(&nothing);
-            let uninstall = package.uninstall.unwrap_or_default();
-            let is_in_place = match uninstall.apply || (uninstall.enabled && resource.deleted_at.is_some()) {
-                true => it.version.is_none(),
-                false if resource.deleted_at.is_some() => return None,
-                false => {
-                    it.version.as_ref() == Some(&package.version) && it.config.as_ref() == Some(&package.config_map)
-                }
-            };
-            let owes = (it.owes_interrupt.is_some() || it.owes_post_interrupt)
-                && !hosts.changed_interrupts.contains(&(resource.name.clone(), name.clone()));
-            (!is_in_place || owes).then(|| format!("{}/{name} on {node} is {it:?}", resource.name))
-        })
+        resource.spec.packages.keys().find_map(|package| self.package_work_left(resource, package, node))
+    }
+
+    pub(super) fn package_work_left(&self, resource: &ResourceView, name: &str, node: &Name) -> Option<String> {
+        let (package, it) = (&resource.spec.packages[name], self.installed(resource, name, node));
+        let uninstall = package.uninstall.unwrap_or_default();
+        let (is_in_place, owes) = match uninstall.apply || (uninstall.enabled && resource.deleted_at.is_some()) {
+            true => (it.version.is_none(), it.owes_interrupt.is_some()),
+            false if resource.deleted_at.is_some() => return None,
+            false => (
+                !self.lacks_version(resource, name, node) && it.config.as_ref() == Some(&package.config_map),
+                it.owes_interrupt.is_some() || it.owes_post_interrupt,
+            ),
+        };
+        let is_in_doubt = self.evidence.hosts.changed_interrupts.contains(&(resource.name.clone(), name.to_owned()));
+        (!is_in_place || (owes && !is_in_doubt)).then(|| format!("{}/{name} on {node} is {it:?}", resource.name))
+    }
+
+    pub(super) fn lacks_version(&self, resource: &ResourceView, package: &str, node: &Name) -> bool {
+        self.installed(resource, package, node).version.as_ref() != Some(&resource.spec.packages[package].version)
+    }
+
+    fn installed(&self, resource: &ResourceView, package: &str, node: &Name) -> Installed {
+        let key = (node.clone(), resource.name.clone(), package.to_owned());
+        self.evidence.hosts.packages.get(&key).cloned().unwrap_or_default()
+    }
+
+    /// Whether the node was given work so lately that the operator may not know.
+    pub(super) fn is_news(&self, node: &str) -> bool {
+        self.evidence.hosts.upset_at.get(node).is_some_and(|at| *at > self.now - self.lag())
     }
 
     pub(super) fn judge_node_status(&mut self, before: &Node, node: &Node, resource: &str) {
@@ -172,8 +187,7 @@ impl Sim {
             return;
         }
         for node in self.api.state.nodes.keys() {
-            let is_news = self.evidence.hosts.upset_at.get(node).is_some_and(|at| *at > self.now - self.lag());
-            if !is_news && self.has_been(node, self.lag(), |node, _| selects(current, &node.view)) {
+            if !self.is_news(node) && self.has_been(node, self.lag(), |node, _| selects(current, &node.view)) {
                 assert_eq!(self.work_left(current, node), None, "complete: the status hides work");
             }
         }

@@ -1,0 +1,69 @@
+//! Work runs in its order, and a domain goes down whole.
+
+use nodewright_planner::observed::{Name, ResourceView};
+use nodewright_types::{Package, Sequencing, keys};
+
+use super::{is_going, is_ignored, selects};
+use crate::sim::{Node, Pod, Sim, State};
+
+impl Sim {
+    pub(super) fn judge_dependencies(&mut self, pod: &Pod) {
+        let (node, package) = (&pod.view.node, &pod.owner.spec.packages[&pod.view.package]);
+        if pod.view.stage.is_uninstall() || self.is_news(node) {
+            return;
+        }
+        for dependency in package.depends_on.keys() {
+            assert_eq!(self.package_work_left(&pod.owner, dependency, node), None, "order: a dependency is not done");
+            self.count("pod after its dependency");
+        }
+    }
+
+    /// A node that is drained already finishes what it has begun.
+    pub(super) fn judge_turn(&mut self, node: &Node, resource: &Name) {
+        let (name, Some(mine)) = (&node.view.name, self.api.state.resources.get(resource).cloned()) else { return };
+        for earlier in self.api.state.resources.values().cloned().collect::<Vec<_>>() {
+            let goes_first = |state: &State| {
+                let is_unchanged =
+                    |view: &ResourceView| state.resources.get(&view.name).is_some_and(|it| it.spec == view.spec);
+                is_unchanged(&mine) && is_unchanged(&earlier) && is_in_force(&state.resources[&earlier.name])
+            };
+            let rank = |view: &ResourceView| (view.spec.priority.unwrap_or(200), view.name.clone());
+            if node.has_begun(resource) || rank(&earlier) >= rank(&mine) || !self.within(self.lag()).all(goes_first) {
+                continue;
+            }
+            let nodes =
+                self.api.state.nodes.keys().filter(|it| *it == name || earlier.spec.sequencing == Sequencing::All);
+            for other in nodes
+                .filter(|it| !self.is_news(it) && self.has_been(it, self.lag(), |it, _| selects(&earlier, &it.view)))
+            {
+                assert_eq!(self.work_left(&earlier, other), None, "order: {resource} takes {name} out of turn");
+            }
+            self.count("slot after an earlier NodeWright");
+        }
+    }
+
+    /// Each rack-mate that is sure to need a drain is cordoned before the first of them is drained.
+    pub(super) fn judge_wholeness(&self, name: &Name, resource: &Name, domain: &str) {
+        let Some(view) = self.api.state.resources.get(resource) else { return };
+        let is_left_behind = |mate: &Node, state: &State| {
+            let needs_drain = |(name, package): (&String, &Package)| {
+                let is_plain_install = package.depends_on.is_empty() && !package.uninstall_requested();
+                is_plain_install && package.interrupt.is_some() && self.lacks_version(view, name, &mate.view.name)
+            };
+            let is_readable = mate.view.annotations.get(&keys::node_state(resource)) != Some("{");
+            state.resources.get(resource).is_some_and(|it| it.spec == view.spec && is_in_force(it))
+                && view.spec.topology_key.as_ref().and_then(|key| mate.view.labels.get(key)) == Some(domain)
+                && selects(view, &mate.view)
+                && !(is_ignored(mate) || mate.view.unschedulable || mate.slot(resource).is_some())
+                && is_readable
+                && view.spec.packages.iter().any(needs_drain)
+        };
+        let mut mates = self.api.state.nodes.keys();
+        let left = mates.find(|mate| !self.is_news(mate) && self.has_been(mate, self.lag(), is_left_behind));
+        assert_eq!(left, None, "domain: {name} drains without its rack-mate");
+    }
+}
+
+fn is_in_force(view: &ResourceView) -> bool {
+    !(is_going(Some(view)) || view.annotations.contains(keys::DISABLE) || view.spec.priority == Some(0))
+}
