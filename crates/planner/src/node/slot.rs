@@ -37,7 +37,13 @@ impl Visit<'_, '_> {
         if standing.ignored {
             self.ledger.record.slot = None;
         }
-        let Some(drains) = self.ledger.record.slot.as_ref().map(|slot| slot.drains) else { return false };
+        let Some(drains) = self.ledger.record.slot.as_ref().map(|slot| slot.drains) else {
+            // It lost its slot by being ignored, and waits for the next one in service like any other node.
+            if !(standing.ignored || standing.begun || self.resource.is_halted()) {
+                self.stop_draining();
+            }
+            return false;
+        };
         let is_committed = self.is_committed(&standing);
         if !is_committed && self.must_hand_back(&standing, drains) {
             self.hand_back();

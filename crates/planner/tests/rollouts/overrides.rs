@@ -23,6 +23,19 @@ fn a_failed_node_that_is_ignored_uncordoned_and_deselected_no_longer_holds_the_r
 }
 
 #[test]
+fn a_node_that_was_ignored_before_its_drain_is_not_left_cordoned_without_a_slot() {
+    let mut sim = cluster(2);
+    ["n00", "n01"].iter().for_each(|node| drop(sim.place_job(node, Job::Training)));
+    sim.create(MAIN, rebooting(json!({})));
+    sim.wait_for(|sim| sim.cordoned() == ["n00"]);
+    sim.label("n00", keys::IGNORE, Some("true"));
+    sim.wait_for(|sim| sim.cordoned() == ["n00", "n01"]);
+    sim.label("n00", keys::IGNORE, None);
+    sim.run_for(mins(5));
+    assert_eq!((sim.cordoned(), sim.status_of("n00")), (vec!["n01"], Status::Waiting));
+}
+
+#[test]
 fn a_node_that_was_uncordoned_during_a_pause_waits_for_the_next_window() {
     let mut sim = Sim::starting_at("2027-01-04T02:00:00Z", 1, Settings::default());
     sim.add_node("n00", |_| {});
