@@ -4,14 +4,15 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::{
     Api, Client, ResourceExt,
-    api::{ListParams, Patch, PatchParams, PostParams},
+    api::{GetParams, ListParams, PartialObjectMeta, Patch, PatchParams, PostParams},
+    core::Request,
     runtime::events::{Event, EventType, Recorder},
 };
 use nodewright_planner::legacy::{
-    Link, Note, release,
+    Link, Note, Specified, release, salvage,
     twin::{self, FIELD_MANAGER, TwinWrite},
 };
-use nodewright_types::keys;
+use nodewright_types::{decode, keys};
 use tracing::warn;
 
 use super::mirror::Kind;
@@ -23,6 +24,8 @@ const ATTEMPTS: usize = 4;
 pub(super) enum Error {
     #[error("cannot read it or its twin: {0}")]
     Read(#[source] kube::Error),
+    #[error("cannot decode its metadata or its twin's: {0}")]
+    Decode(#[from] decode::Error),
     #[error("cannot write its twin: {0}")]
     Twin(#[source] kube::Error),
     #[error("cannot write to it: {0}")]
@@ -33,6 +36,8 @@ pub(super) enum Error {
 
 pub(super) struct Pass<L: Kind> {
     legacy: Api<L>,
+    /// For writes, whose answers are not read.
+    notes: Api<PartialObjectMeta<L>>,
     twins: Api<L::Twin>,
     pods: Api<Pod>,
     config_maps: Api<ConfigMap>,
@@ -47,6 +52,7 @@ impl<L: Kind> Pass<L> {
     pub fn new(client: Client, namespace: &str) -> Self {
         Self {
             legacy: Api::all(client.clone()),
+            notes: Api::all(client.clone()),
             twins: Api::all(client.clone()),
             pods: Api::namespaced(client.clone(), namespace),
             config_maps: Api::namespaced(client.clone(), namespace),
@@ -58,14 +64,17 @@ impl<L: Kind> Pass<L> {
         let mut failed: Option<(TwinWrite<L::Twin>, kube::Error)> = None;
         for _ in 0..ATTEMPTS {
             // In this order, the legacy object is never older than what another operator made of the twin.
-            let twin = self.twins.get_opt(name).await.map_err(Error::Read)?;
-            let Some(legacy) = self.legacy.get_opt(name).await.map_err(Error::Read)? else { return Ok(()) };
+            let (twin, twin_fault) = read(&self.twins, name).await?.unzip();
+            let Some((legacy, fault)) = read(&self.legacy, name).await? else { return Ok(()) };
             if legacy.meta().deletion_timestamp.is_some() {
                 let release = release(&legacy);
                 if release.is_some() && twin.is_some() && self.has_dependents(name).await.map_err(Error::Read)? {
                     return Err(Error::Dependents);
                 }
                 return self.note(name, release.map(Note::Metadata)).await;
+            }
+            if let Some(fault) = fault.or(twin_fault.flatten()) {
+                return self.reflect(name, &legacy, twin.as_ref(), Some(&fault.to_string())).await;
             }
             let Some(write) = twin::write(&legacy, twin.as_ref()) else {
                 return self.reflect(name, &legacy, twin.as_ref(), None).await;
@@ -136,15 +145,28 @@ impl<L: Kind> Pass<L> {
     async fn note(&self, name: &str, note: Option<Note>) -> Result<(), Error> {
         let written = match note {
             Some(Note::Status(patch)) => {
-                self.legacy.patch_status(name, &patch_params(), &Patch::Json::<()>(patch)).await
+                self.notes.patch_status(name, &patch_params(), &Patch::Json::<()>(patch)).await
             }
-            Some(Note::Metadata(patch)) => self.legacy.patch(name, &patch_params(), &Patch::Json::<()>(patch)).await,
+            Some(Note::Metadata(patch)) => self.notes.patch(name, &patch_params(), &Patch::Json::<()>(patch)).await,
             None => return Ok(()),
         };
         match written {
             Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
             written => written.map(drop).map_err(Error::Note),
         }
+    }
+}
+
+/// The object, with the reason if its spec does not decode.
+async fn read<K: Specified>(api: &Api<K>, name: &str) -> Result<Option<(K, Option<decode::Error>)>, Error> {
+    match api.get_opt(name).await {
+        Err(kube::Error::SerdeError(_)) => {
+            let request = Request::new(api.resource_url()).get(name, &GetParams::default());
+            let request = request.map_err(|error| Error::Read(kube::Error::BuildRequest(error)))?;
+            let object = api.clone().into_client().request(request).await.map_err(Error::Read)?;
+            Ok(Some(salvage(&object)?))
+        }
+        object => Ok(object.map_err(Error::Read)?.map(|object| (object, None))),
     }
 }
 

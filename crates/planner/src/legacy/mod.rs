@@ -6,6 +6,7 @@ mod link;
 mod metadata;
 mod ownership;
 mod patch;
+mod salvage;
 mod status;
 pub mod takeover;
 pub mod twin;
@@ -13,6 +14,7 @@ pub mod twin;
 pub use self::{
     link::{Link, Note, Remembering, release},
     ownership::{Legacy, Owner, Specified, owner},
+    salvage::salvage,
     status::MIRRORED,
 };
 

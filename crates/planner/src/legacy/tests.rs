@@ -8,7 +8,7 @@ use nodewright_types::{LegacyDeploymentPolicy, NodeWright, Skyhook, Status, keys
 use serde_json::{Value, json};
 
 use super::{
-    Link, MIRRORED, Note, Owner, Remembering, Specified, owner, release,
+    Link, MIRRORED, Note, Owner, Remembering, Specified, owner, release, salvage,
     twin::{self, TwinWrite},
 };
 
@@ -311,4 +311,18 @@ fn only_the_go_operators_finalizer_is_removed_and_only_on_deletion() {
     legacy.metadata.deletion_timestamp = Some(Time(Timestamp::UNIX_EPOCH));
     assert_eq!(patched(&legacy, &release(&legacy).unwrap()).finalizers(), ["example.com/keep"]);
     assert_eq!(twin::write(&legacy, None), None);
+}
+
+#[test]
+fn an_unreadable_status_is_dropped_and_an_unreadable_spec_is_named() {
+    let mut object = json!(settled().legacy);
+    let whole = object.clone();
+    object["status"]["nodeState"] = json!({"gpu-0": {"sysctl|1.0.0": {"stage": "unheard-of"}}});
+    let (legacy, fault) = salvage::<Skyhook>(&object).unwrap();
+    assert_eq!((legacy.spec.package_list().as_str(), legacy.status, fault), ("sysctl:1.0.0", None, None));
+
+    object = whole;
+    object["spec"]["priority"] = json!("high");
+    let (legacy, fault) = salvage::<Skyhook>(&object).unwrap();
+    assert!(legacy.had_twin() && fault.unwrap().to_string().contains("spec.priority"));
 }

@@ -206,6 +206,28 @@ fn a_twin_that_cannot_be_updated_shows_why_and_does_not_read_complete() {
 }
 
 #[test]
+fn a_skyhook_stored_under_a_laxer_schema_says_what_is_wrong_and_can_be_deleted() {
+    let cluster = Cluster::start();
+    let mut lax = cluster.get(CRD, "skyhooks.skyhook.nvidia.com");
+    lax["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["priority"] =
+        json!({"x-kubernetes-int-or-string": true});
+    cluster.patch(CRD, "skyhooks.skyhook.nvidia.com", json!({"spec": lax["spec"]}));
+    let mut odd = skyhook("odd", json!({"priority": "high"}));
+    odd["metadata"]["finalizers"] = json!(["skyhook.nvidia.com/skyhook"]);
+    cluster.wait("the schema to be served", || cluster.try_apply(&odd).is_ok());
+    cluster.apply(&skyhook("tuning", spec("1.0.0")));
+    cluster.add_nodes(1);
+    cluster.start_operator();
+
+    let message = wait_mirrored(&cluster, "odd", "CreateFailed");
+    assert!(message.contains("spec.priority"), "{message}");
+    wait_skyhook_complete(&cluster, "tuning");
+    cluster.assert_quiet();
+    cluster.delete(SKYHOOK, "odd");
+    cluster.wait_gone(SKYHOOK, "odd");
+}
+
+#[test]
 fn a_legacy_policy_is_mirrored_like_a_skyhook() {
     let cluster = Cluster::start();
     cluster.operator().webhooks().start();

@@ -7,7 +7,7 @@ use super::{Launch, launch::Outcome};
 use crate::{
     node::Visit,
     observed::PackagePod,
-    record::{Inherited, InterruptRun, Outage, Run, Slot},
+    record::{Inherited, InterruptRun, Outage, Phase, Run, Slot},
     time,
     work::{self, Next, Work},
 };
@@ -112,10 +112,8 @@ fn follow_interrupt(visit: &mut Visit, inherited: &Inherited) -> bool {
     match passed {
         _ if has_booted => {}
         None => return false,
-        // A deletion does not wait for a node that may never come back.
-        Some((launch, at)) if launch.reboot_id.is_some() && !has_stayed_up(visit, at) => {
-            return !visit.resource.deleting || visit.node.is_ready();
-        }
+        // Once the node is down, the reboot goes on as a run of our own, which has a deadline.
+        Some((launch, at)) if launch.reboot_id.is_some() && !has_stayed_up(visit, at) => return visit.node.is_ready(),
         Some(_) => {}
     }
     for entry in visit.ledger.state.0.values_mut().filter(|it| it.stage.is_interrupt() && it.state != State::Complete) {
@@ -134,11 +132,12 @@ fn has_stayed_up(visit: &mut Visit, since: Timestamp) -> bool {
 }
 
 /// Makes an unfinished reboot a run of our own, which a new boot ID still completes and the agent's marker still stops.
-fn resume_reboot(visit: &mut Visit, Inherited { boot_id, reboot_id, .. }: Inherited) {
+fn resume_reboot(visit: &mut Visit, Inherited { since, boot_id, reboot_id }: Inherited) {
     let work = Work::of(visit.resource, &visit.ledger);
     let Some((wanted, _)) = Visit::merge(&work).filter(|(wanted, _)| wanted.is_reboot()) else { return };
     if visit.ledger.state.entries().any(is_interrupting) && !boot_id.is_empty() {
-        let run = Run { id: visit.ledger.record.next_run_id(visit.pass.now), ..Run::default() };
+        let phase = if visit.node.is_ready() { Phase::Due } else { Phase::Launched(since) };
+        let run = Run { id: visit.ledger.record.next_run_id(visit.pass.now), phase, ..Run::default() };
         visit.ledger.record.interrupt = Some(InterruptRun { run, boot_id, inherited_id: reboot_id, ..wanted });
     }
 }

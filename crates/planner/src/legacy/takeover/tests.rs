@@ -89,6 +89,12 @@ impl Takeover {
         chores(&self.world, self.now).due.into_iter().filter_map(name).collect()
     }
 
+    fn kubelet_reports(&mut self, ready: &str, boot_id: &str) {
+        let mut node = self.world.node("n").unwrap().clone();
+        (node.conditions, node.boot_id) = (node.conditions.with([("Ready", Some(ready))]), boot_id.to_owned());
+        self.world.observe_node(node);
+    }
+
     fn annotate(&mut self, key: &str, value: &str) {
         let mut node = self.world.node("n").unwrap().clone();
         node.annotations = node.annotations.with([(key, Some(value))]);
@@ -108,6 +114,19 @@ fn an_exit_0_without_a_new_boot_id_is_believed_only_once_the_node_has_stayed_up(
 
     assert_eq!(takeover.after(1).entry(), VERIFYING);
     assert_eq!(takeover.deletions(), ["go"]);
+}
+
+#[test]
+fn a_node_that_stays_down_reads_erroring_and_still_completes_when_it_boots() {
+    let mut takeover = Takeover::of(&state("interrupt", "in_progress"));
+    takeover.reboot_pod(json!({"terminated": {"exitCode": 0, "finishedAt": START}}), 0);
+    takeover.after(0).kubelet_reports("Unknown", "first");
+    assert_eq!(takeover.after(1).after(58).entry(), REBOOTING);
+    assert_eq!(takeover.after(1).entry(), (Stage::Interrupt, State::Erroring));
+    assert!(takeover.launched.is_empty());
+
+    takeover.kubelet_reports("True", "second");
+    assert_eq!(takeover.after(1).entry(), VERIFYING);
 }
 
 #[test]
@@ -145,8 +164,7 @@ fn a_reboot_that_the_go_operator_launched_but_did_not_note_is_not_launched_again
     takeover.reboot_pod(json!({"running": {}}), 0);
     assert_eq!(takeover.after(0).entry(), REBOOTING);
 
-    let rebooted = crate::observed::NodeView { boot_id: "second".into(), ..takeover.world.node("n").unwrap().clone() };
-    takeover.world.observe_node(rebooted);
+    takeover.kubelet_reports("True", "second");
     assert_eq!(takeover.after(1).entry(), (Stage::Interrupt, State::Complete));
     assert!(takeover.launched.is_empty());
     assert_eq!(takeover.deletions(), ["go"]);
