@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::{XattrFlags, fsetxattr, getxattr, listxattr};
 
 use crate::files;
 
@@ -72,7 +73,7 @@ impl Tree {
     }
 }
 
-/// Replaces the file that `path` leads to, keeping its owner. A running program can be replaced this way too.
+/// Replaces the file that `path` leads to, keeping its owner and labels. A running program can be replaced this way too.
 fn copy_file(mut source: &File, path: &Path, permissions: &Permissions) -> io::Result<()> {
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let existing = path.metadata().ok();
@@ -84,6 +85,7 @@ fn copy_file(mut source: &File, path: &Path, permissions: &Permissions) -> io::R
         io::copy(&mut source, file)?;
         if let Some(existing) = &existing {
             fchown(&*file, Some(existing.uid()), Some(existing.gid()))?;
+            keep_attributes(&path, file);
         }
         file.set_permissions(permissions.clone())
     };
@@ -91,5 +93,20 @@ fn copy_file(mut source: &File, path: &Path, permissions: &Permissions) -> io::R
         // A file that is a mount point, as /etc/hosts is on some nodes, can only be written in place.
         Err(error) if error.kind() == ErrorKind::ResourceBusy => fill(&mut File::create(&path)?),
         replaced => replaced,
+    }
+}
+
+/// Carries over what writing in place would keep, such as an SELinux label or an ACL, where the file system has them.
+fn keep_attributes(old: &Path, new: &File) {
+    // These vouch for the old content.
+    const NOT_KEPT: [&[u8]; 3] = [b"security.capability", b"security.evm", b"security.ima"];
+    let (mut names, mut value) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+    let length = listxattr(old, &mut names[..]).unwrap_or(0);
+    for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty() && !NOT_KEPT.contains(name)) {
+        let kept = getxattr(old, name, &mut value[..])
+            .and_then(|length| fsetxattr(new, name, &value[..length], XattrFlags::empty()));
+        if let Err(error) = kept {
+            eprintln!("warning: {} loses its {}: {error}", old.display(), String::from_utf8_lossy(name));
+        }
     }
 }

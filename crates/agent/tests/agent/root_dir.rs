@@ -1,6 +1,8 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
+use rustix::fs::{XattrFlags, getxattr, setxattr};
+
 use crate::host::Host;
 
 fn chmod(host: &Host, path: &str, mode: u32) {
@@ -76,4 +78,19 @@ fn a_file_does_not_replace_a_folder() {
     host.write(&host.in_copy("root_dir/data"), "");
     host.run("apply").fails_with("to /data: what is there is not a regular file");
     assert_eq!(host.read("/data/keep"), "kept");
+}
+
+#[test]
+fn a_replaced_file_keeps_its_extended_attributes() {
+    let host = host!();
+    host.full_package();
+    host.write("/labelled", "old");
+    if let Err(error) = setxattr(host.path("/labelled"), "user.label", b"etc_t", XattrFlags::empty()) {
+        return eprintln!("SKIPPED: the temporary folder has no extended attributes: {error}");
+    }
+    host.write(&host.in_copy("root_dir/labelled"), "new");
+    host.run("apply").passes();
+    let mut label = [0; 5];
+    getxattr(host.path("/labelled"), "user.label", &mut label).unwrap();
+    assert_eq!((&*host.read("/labelled"), &label), ("new", b"etc_t"));
 }
