@@ -17,10 +17,10 @@ use crate::call::CallError;
 
 impl Admission {
     pub(super) async fn write_rollout(&self, group: Prefix, change: Change<'_>) -> Verdict {
-        let Some(Edit { mut old, new }) = change.edit(NodeWrightSpec::same_as)? else { return Ok(Vec::new()) };
+        let mut warnings = if group == Prefix::Current { misnamed_controls(change.new) } else { Vec::new() };
+        let Some(Edit { mut old, new }) = change.edit(NodeWrightSpec::same_as)? else { return Ok(warnings) };
         let name = change.new.name();
         let warnings_due = Instant::now() + WARNING_TIMEOUT;
-        let mut warnings = Vec::new();
         if group == Prefix::Legacy {
             match self.consult_twin::<Skyhook>(Subject::Rollout, change).await? {
                 // Judged as the mirror's own write will be, so that an edit that we accept can flow.
@@ -101,6 +101,17 @@ impl Admission {
         }
         Ok(())
     }
+}
+
+/// A manifest or a script that was only half renamed would otherwise seem to have stopped a rollout.
+fn misnamed_controls(object: &Object) -> Vec<String> {
+    let annotation = |key: &str| object.metadata.annotations.as_ref().and_then(|it| it.get(key));
+    let controls = [(Prefix::Legacy.pause(), keys::PAUSE), (Prefix::Legacy.disable(), keys::DISABLE)];
+    let is_misnamed = |(legacy, current): &(&str, &str)| {
+        annotation(legacy).is_some_and(|value| value == keys::TRUE) && annotation(current).is_none()
+    };
+    let warning = |(legacy, current)| format!("{legacy} has no effect on a NodeWright; use {current}");
+    controls.into_iter().filter(is_misnamed).map(warning).collect()
 }
 
 /// A stored selector that is not valid gives the empty query, which errs towards every node.

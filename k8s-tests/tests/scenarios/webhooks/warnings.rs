@@ -72,3 +72,15 @@ fn unreadable_nodes_never_fail_a_warning_and_never_pass_a_rule() {
     assert_denied(reply, &["cannot list Nodes", "forbidden", "try again"]);
     assert!(warnings_of(cluster.try_apply(&rebooting("kernel", "a", 100))).starts_with("all selected nodes"));
 }
+
+#[test]
+fn a_pause_under_the_old_prefix_is_said_to_have_no_effect_on_a_nodewright() {
+    let cluster = serving_cluster();
+    cluster.apply(&nodewright("os", json!({})));
+    let annotate = |annotations| cluster.try_patch(NODEWRIGHT, "os", json!({"metadata": {"annotations": annotations}}));
+    assert_eq!(
+        warnings_of(annotate(json!({"skyhook.nvidia.com/pause": "true", "skyhook.nvidia.com/disable": "false"}))),
+        "skyhook.nvidia.com/pause has no effect on a NodeWright; use nodewright.nvidia.com/pause"
+    );
+    assert_eq!(warnings_of(annotate(json!({key("pause"): "true"}))), "");
+}
