@@ -11,4 +11,5 @@ mod legacy;
 mod lifecycle;
 mod ops;
 mod plugin;
+mod replay;
 mod webhooks;

@@ -182,3 +182,15 @@ fn the_operator_evicts_its_own_pod_and_its_successor_carries_on() {
     cluster.wait_complete(OS);
     cluster.safety().assert_safe(1).assert_reboots(&nodes, 1);
 }
+
+#[test]
+fn an_exempt_pod_that_is_stuck_terminating_does_not_hold_the_drain() {
+    let (cluster, nodes) = start(1);
+    let daemon = cluster.add_workload(Workload::new("daemon", "gpu-0").daemon_set());
+    cluster.kubelet().hold_deletion(on().pod("daemon"));
+    cluster.delete(POD, &daemon);
+    cluster.apply(&nodewright(OS, one_at_a_time(json!({}))));
+    cluster.wait_complete(OS);
+    assert!(cluster.find(POD, &daemon).is_some());
+    cluster.safety().assert_safe(1).assert_reboots(&nodes, 1);
+}

@@ -218,3 +218,36 @@ fn the_spec_is_never_rewritten() {
         json!({"cpu": "4", "memory": "1Gi"})
     );
 }
+
+#[test]
+fn a_config_edit_that_mends_one_node_does_not_cut_short_the_interrupt_of_another() {
+    let cluster = Cluster::start();
+    cluster.add_nodes(2);
+    cluster.operator().env("JOB_BACKOFF_LIMIT", "0").start();
+    cluster.kubelet().fail(on().node("gpu-0").stage("config").times(1), 1, "bad value");
+    let restarting = cluster.kubelet().hold(on().node("gpu-1").stage("interrupt"));
+    let kernel = json!({"interrupt": {"type": "service", "services": ["containerd"]}, "configMap": {"a": "bad"}});
+    cluster.apply(&nodewright(OS, json!({"interruptionBudget": {"count": 2}, "packages": {"kernel": plain(kernel)}})));
+    cluster.wait_node("gpu-0", OS, "erroring");
+    cluster.wait_hit(&restarting, 1);
+
+    cluster.edit_package("kernel", json!({"configMap": {"a": "good"}}));
+    cluster.wait_node("gpu-0", OS, "complete");
+    restarting.release();
+    cluster.wait_complete(OS);
+    assert_eq!(
+        cluster.kubelet().stages("gpu-1", "kernel"),
+        ["apply", "config", "interrupt", "config", "post-interrupt"]
+    );
+    assert!(cluster.kubelet().runs_of(on().node("gpu-1")).iter().all(|run| run.exit_code == Some(0)));
+}
+
+#[test]
+fn an_interrupt_added_to_an_installed_package_runs_within_the_budget() {
+    let (cluster, nodes) = start(2);
+    install(&cluster, package("1.0.0"));
+    cluster.wait_complete(OS);
+    let stages = stages_for(&cluster, json!({"interrupt": {"type": "reboot"}}));
+    assert_eq!(stages, INSTALL_WITH_INTERRUPT[2..].repeat(2));
+    cluster.safety().assert_safe(1).assert_reboots(&nodes, 1);
+}

@@ -10,6 +10,7 @@ mod interrupts;
 mod order;
 mod policies;
 mod runtime_required;
+mod surface;
 mod uninstalls;
 
 use k8s_tests::api::text;

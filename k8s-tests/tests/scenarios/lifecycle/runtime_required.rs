@@ -167,3 +167,48 @@ fn reapplying_restores_the_taint_with_the_reset_and_never_loops_on_our_own_reboo
     };
     assert!(!cluster.history(NODE).iter().filter_map(|change| change.object.as_ref()).any(is_reset_untainted));
 }
+
+#[test]
+fn a_node_that_a_skyhook_has_touched_is_not_new() {
+    let (cluster, _) = start(0);
+    let node = cluster.add_node(GpuNode::new("veteran").annotation("skyhook.nvidia.com/version_gone", "v0.15.0"));
+    cluster.apply(&gating(OS, json!({"autoTaintNewNodes": true})));
+    cluster.wait_node(&node, OS, "complete");
+    assert_eq!(taint_history(&cluster, &node), [false]);
+}
+
+#[test]
+fn one_node_is_gated_again_by_hand_without_repeating_other_nodewrights() {
+    let (cluster, _) = start(1);
+    for name in [OS, "other"] {
+        cluster.apply(&gating(name, json!({})));
+        cluster.wait_complete(name);
+    }
+    let applying = cluster.kubelet().hold(on().stage("apply"));
+    cluster.plugin(&["node", "ignore", "gpu-0"]).ok();
+    cluster.plugin(&["node", "reset", "gpu-0", "--nodewright", OS, "--confirm"]).ok();
+    cluster.kubectl(&["taint", "node", "gpu-0", &format!("{TAINT}=runtime-required:NoSchedule")]).ok();
+    cluster.plugin(&["node", "unignore", "gpu-0"]).ok();
+    cluster.wait_hit(&applying, 1);
+    assert_eq!(cluster.taints("gpu-0"), [TAINT]);
+
+    applying.release();
+    cluster.wait_eq("the taints", || cluster.taints("gpu-0"), [""; 0]);
+    assert_eq!([OS, "other"].map(|name| cluster.kubelet().runs_of(on().resource(name)).len()), [4, 2]);
+}
+
+#[test]
+fn a_paused_or_disabled_nodewright_still_holds_the_taint() {
+    let (cluster, _) = start(0);
+    let node = cluster.add_node(tainted("fresh"));
+    let control = |name: &str| json!({"metadata": {"annotations": {key(name): "true"}}});
+    cluster.apply(&with(gating("zz-held", json!({})), control("pause")));
+    cluster.apply(&gating(OS, json!({})));
+    cluster.wait_complete(OS);
+    cluster.apply(&with(gating("zz-held", json!({})), control("disable")));
+    cluster.wait_node(&node, "zz-held", "disabled");
+    assert_eq!(taint_history(&cluster, &node), [true]);
+
+    cluster.apply(&gating("zz-held", json!({})));
+    cluster.wait_eq("the taints", || cluster.taints(&node), [""; 0]);
+}

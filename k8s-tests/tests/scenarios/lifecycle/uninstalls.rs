@@ -145,3 +145,33 @@ fn a_result_of_a_deleted_nodewright_does_not_count_for_its_successor() {
     let runs = cluster.kubelet().runs();
     assert_eq!(runs.iter().filter(|run| run.env["SKYHOOK_RESOURCE_ID"].contains(text(&uid))).count(), 2);
 }
+
+#[test]
+fn an_uninstall_drains_and_interrupts_even_after_a_config_edit_that_did_neither() {
+    let cluster = start_installed(json!({"tool": removable(rebooting(json!({"configMap": {"a": "1"}})))}));
+    cluster.edit_package("tool", json!({"configMap": {"a": "2"}}));
+    cluster.wait_complete(OS);
+    cluster.add_workload(Workload::new("web", "gpu-0"));
+    ask(&cluster, "tool", true);
+    cluster.wait_complete(OS);
+    assert_eq!(cluster.kubelet().stages("gpu-0", "tool")[4..], ["config", "uninstall", "interrupt"]);
+    cluster.safety().assert_safe(1).assert_reboots(&["gpu-0"], 2);
+}
+
+#[test]
+fn a_foreground_deletion_uninstalls_although_the_garbage_collector_takes_its_config() {
+    let cluster = start_installed(json!({"tool": removable(rebooting(json!({"configMap": {"a": "1"}})))}));
+    cluster.start_controllers();
+    cluster.annotate(NODEWRIGHT, OS, &key("pause"), Some("true"));
+    cluster.kubectl(&["delete", "nodewright", OS, "--cascade=foreground", "--wait=false"]).ok();
+    let finalizers = || cluster.get(NODEWRIGHT, OS)["metadata"]["finalizers"].take();
+    cluster.wait_eq("the finalizers", finalizers, json!([key("nodewright")]));
+    cluster.annotate(NODEWRIGHT, OS, &key("pause"), None);
+    cluster.wait_gone(NODEWRIGHT, OS);
+    assert_eq!((marks(&cluster), cluster.cordoned()), (vec![], vec![]));
+    cluster.safety().assert_safe(1).assert_reboots(&["gpu-0"], 2);
+    let is_ours = |object: &Value| object["metadata"]["labels"][key("name")] == OS;
+    cluster.wait("its pods and ConfigMaps to go", || {
+        ![POD, CONFIG_MAP].iter().any(|kind| cluster.list(*kind).iter().any(is_ours))
+    });
+}
