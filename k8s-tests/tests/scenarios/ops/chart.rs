@@ -197,3 +197,21 @@ fn the_operator_works_with_the_charts_settings_and_rbac_under_other_names() {
     cluster.apply(&rebooting("os"));
     cluster.wait_complete("os");
 }
+
+#[test]
+fn kept_crds_pass_to_a_release_of_another_name_only_when_it_takes_ownership() {
+    let cluster = Cluster::bare();
+    let (chart, values) = (repo("charts/nodewright"), [IMAGES[0], IMAGES[1], "webhook.enable=false"].join(","));
+    let install = |words: &[&str]| {
+        let options = [chart.to_str().unwrap(), "-n", NAMESPACE, "--create-namespace", "--set", &values];
+        cluster.helm(&[&["install"], words, &options].concat())
+    };
+    install(&["first"]).ok();
+    cluster.kubectl(&["wait", "--for=condition=Established", "crd", "--all"]).ok();
+    let created = cluster.apply(&rebooting("os"));
+    cluster.helm(&["uninstall", "first", "-n", NAMESPACE, "--no-hooks"]).ok();
+
+    assert_says(&install(&["second"]).failed(), "invalid ownership metadata");
+    install(&["second", "--take-ownership"]).ok();
+    assert_eq!(cluster.get(NODEWRIGHT, "os")["metadata"]["uid"], created["metadata"]["uid"]);
+}

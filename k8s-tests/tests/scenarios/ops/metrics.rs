@@ -35,6 +35,7 @@ fn gauges_follow_a_rollout_under_both_prefixes_and_go_with_their_resource() {
     let cluster = Cluster::start();
     let reader = reader_token(&cluster);
     cluster.add_nodes(3);
+    cluster.add_workload(Workload::new("serving", "gpu-1"));
     let reboot = cluster.kubelet().hold_reboot(on());
     let operator = cluster.start_operator();
     let scrape = || operator.metrics(Some(&reader)).text;
@@ -59,7 +60,8 @@ fn gauges_follow_a_rollout_under_both_prefixes_and_go_with_their_resource() {
         r#"nodewright_node_status_count{nodewright_name="os",status="complete"} 3"#,
         r#"nodewright_status{nodewright_name="os",status="in_progress"} 0"#,
         r#"nodewright_stage_duration_seconds_count{result="success",stage="interrupt"} 3"#,
-        r#"nodewright_drain_duration_seconds_count{result="success"} 3"#,
+        r#"nodewright_drain_duration_seconds_count{result="success"} 1"#,
+        r#"nodewright_evictions_total{result="evicted"} 1"#,
         "nodewright_cordon_duration_seconds_count 3",
     ]);
     assert!(!scrape().contains("gpu-"), "a series names a node");
