@@ -1,6 +1,7 @@
 //! Whole rollouts under random edits and faults. `judge` holds the invariants.
 //!
-//! `SEEDS=17` runs one seed and `SEEDS=0..5000` many. The first seed that fails prints all that happened in it.
+//! `NODEWRIGHT_SEEDS=17` runs one seed and `NODEWRIGHT_SEEDS=0..5000` many. The first seed that fails prints
+//! all that happened in it.
 
 use std::{collections::BTreeMap, ops::Range, panic};
 
@@ -9,11 +10,29 @@ use crate::chaos;
 const DEFAULT_SEEDS: Range<u64> = 0..60;
 
 /// What the default seeds must have put the planner through.
-const EXERCISED: &[&str] = &[];
+#[rustfmt::skip]
+const EXERCISED: &[&str] = &[
+    "apply", "upgrade", "config", "post-interrupt", "uninstall", "reboot", "service", "noop", "complete",
+    "resource gone",
+    "edit: upgrade", "edit: downgrade", "edit: config", "edit: uninstall", "edit: uninstall withdrawn",
+    "edit: packages", "edit: budget", "edit: topologyKey", "edit: windows", "edit: policy or none",
+    "pause", "disable", "ignore", "reset", "rerun", "invalid spec", "damaged state", "finalizer removed by hand",
+    "user deletes a pod",
+    "node leaves", "foreign cordon outlasts a drain", "foreign taint", "foreign reboot", "label lost in a reboot",
+    "taint gained in a reboot",
+    "crash", "lost reply", "watch stall", "conflict", "stage failed", "stage hangs", "reboot failed", "pod refused",
+    "eviction", "eviction refused",
+    "drain under a policy", "drain in a window", "drain under MAX_UNAVAILABLE", "drain beside a rack-mate",
+    "drain of an empty new node", "drain for a deletion", "shared outage", "slot handed back",
+    "interrupt in a protected rack", "return under returnToService",
+    "auto-taint", "runtime-required taint lifted", "runtimeRequiredCordonAfter", "boot under REAPPLY_ON_REBOOT",
+    "taint after a reboot",
+    "slot after an earlier NodeWright", "pod after its dependency", "probe for lost wake-ups", "write: sweep",
+];
 
 fn chosen_seeds() -> Option<Range<u64>> {
-    let text = std::env::var("SEEDS").ok()?;
-    let number = |text: &str| text.parse::<u64>().expect("SEEDS is a number or a range such as 0..100");
+    let text = std::env::var("NODEWRIGHT_SEEDS").ok()?;
+    let number = |text: &str| text.parse::<u64>().expect("NODEWRIGHT_SEEDS is a number or a range such as 0..100");
     Some(text.split_once("..").map_or_else(|| number(&text)..number(&text) + 1, |(from, to)| number(from)..number(to)))
 }
 
@@ -29,10 +48,10 @@ fn rollouts_stay_safe_under_faults_and_then_converge() {
         });
         match outcome {
             Ok(counted) => counted.into_iter().for_each(|(what, count)| *counts.entry(what).or_default() += count),
-            Err(cause) => failures.push(format!(
-                "SEEDS={seed} {:.300}",
-                cause.downcast_ref::<String>().map_or("", String::as_str).replace('\n', " ")
-            )),
+            Err(cause) => {
+                let text = cause.downcast_ref::<String>().map(String::as_str).or(cause.downcast_ref().copied());
+                failures.push(format!("seed {seed}: {:.300}", text.unwrap_or_default().replace('\n', " ")));
+            }
         }
     }
     println!("{counts:?}");

@@ -133,6 +133,37 @@ fn two_resources_do_not_reboot_a_node_in_turns_when_it_loses_its_labels_in_each_
     assert_eq!(sim.boots(), [2]);
 }
 
+#[test]
+fn a_slot_that_a_lowered_budget_no_longer_covers_is_handed_back_before_the_first_eviction() {
+    let mut sim = cluster(2);
+    sim.place_job("n00", Job::Budgeted);
+    let job = sim.place_job("n01", Job::Training);
+    sim.create(MAIN, rebooting(json!({"interruptionBudget": {"count": 2}})));
+    sim.run_for(mins(5));
+    assert_eq!(sim.cordoned(), ["n00", "n01"]);
+    sim.edit_spec(MAIN, |spec| spec.interruption_budget.count = Some(1));
+    sim.run_for(mins(1));
+    sim.end_job(&job);
+    sim.run_for(mins(30));
+    assert_eq!((sim.cordoned(), sim.workloads_on("n01").len()), (vec!["n00"], 1));
+}
+
+#[test]
+fn a_slot_is_handed_back_if_another_node_has_gone_down_since_its_grant() {
+    let mut sim = cluster_with(2, Settings { max_unavailable: Some(Share::Count(1)), ..Settings::default() });
+    sim.label("n01", SELECTED, None);
+    let job = sim.place_job("n00", Job::Training);
+    sim.create(MAIN, rebooting(json!({"nodeSelectors": {"matchLabels": {SELECTED: "true"}}})));
+    sim.run_for(mins(5));
+    sim.set_ready("n01", "False");
+    sim.run_for(mins(1));
+    sim.end_job(&job);
+    sim.run_for(mins(30));
+    assert_eq!((sim.cordoned(), sim.boots()), (vec![], vec![0, 0]));
+    sim.set_ready("n01", "True");
+    sim.settle();
+}
+
 /// A node in each of these racks.
 fn racks(racks: &[&str], settings: Settings) -> Sim {
     let mut sim = cluster_with(racks.len(), settings);

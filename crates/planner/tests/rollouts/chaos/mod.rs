@@ -8,7 +8,7 @@ use nodewright_types::keys;
 
 use crate::{
     judge::SCALE_DOWN_GUARDS,
-    sim::{Faults, Job, POOL, RACK, Sim, mins, secs, set},
+    sim::{Faults, Job, POOL, RACK, SELECTED, Sim, mins, secs, set},
 };
 
 const RESOURCES: [&str; 3] = ["one", "two", "three"];
@@ -16,7 +16,7 @@ const RESOURCES: [&str; 3] = ["one", "two", "three"];
 const TURNING_POINTS: [&str; 8] =
     ["slot", "slot", "drain", "pod created", "config", "reboot", "post-interrupt", "node patch"];
 
-/// With at most two nodes in a rack and three in the cluster at the least, any of these lets a rack through.
+/// Racks are kept small enough for the ceiling to let them through.
 const CEILINGS: [Share; 3] = [Share::Count(2), Share::Count(3), Share::Percent(70)];
 
 pub fn new_cluster(seed: u64) -> Sim {
@@ -27,7 +27,7 @@ pub fn new_cluster(seed: u64) -> Sim {
         stage_timeout: Some(mins(8)),
         backoff_limit: 1,
         failed_pod_ttl: mins(15),
-        succeeded_pod_ttl: mins(600),
+        succeeded_pod_ttl: if dice.chance(0.3) { secs(10) } else { mins(600) },
         ..Settings::default()
     };
     let mut sim = Sim::new(seed, settings);
@@ -42,7 +42,7 @@ pub fn new_cluster(seed: u64) -> Sim {
     };
     sim.log(format_args!("seed {seed}: {:?} {:?}", sim.settings.clone(), { sim.faults }));
     sim.put_any_policy();
-    (0..sim.number(3..=5)).for_each(|_| sim.add_any_node());
+    (0..sim.number(4..=5)).for_each(|_| sim.add_any_node());
     for name in &RESOURCES[..sim.pick([1, 1, 2, 2, 3]).unwrap()] {
         let spec = sim.any_spec();
         sim.create(name, spec);
@@ -62,7 +62,8 @@ fn own_guards(node: &str) -> [Option<&'static str>; 2] {
 impl Sim {
     fn add_any_node(&mut self) {
         let number = self.counted("node joins");
-        let (name, rack) = (format!("n{number}"), format!("r{}", number / 2));
+        let rack_size = if matches!(self.settings.max_unavailable, None | Some(Share::Count(3))) { 3 } else { 2 };
+        let (name, rack) = (format!("n{number}"), format!("r{}", number / rack_size));
         let rack = self.chance(0.9).then_some(rack);
         let pool = self.chance(0.4).then_some("a");
         let taint = Some(self.settings.runtime_required_taint.clone()).filter(|_| self.chance(0.2));
@@ -78,7 +79,11 @@ impl Sim {
         if self.chance(0.8) {
             self.schedule_job(&name, Job::Plain);
         }
-        if self.chance(0.2) {
+        // Nodes that no rollout cordons are the ones whose jobs only the rack's protection can save.
+        if self.chance(0.15) {
+            self.drop_label_for_a_while(&name.as_str().into(), SELECTED);
+            self.run_job_for_a_while(&name, Job::Training);
+        } else if self.chance(0.15) {
             self.run_job_for_a_while(&name, Job::Training);
         }
     }

@@ -103,7 +103,7 @@ impl Sim {
             "runtimeRequiredCordonAfter": runtime_required && self.chance(0.15),
             "topologyKey": self.maybe(0.45, json!(RACK)),
             "returnToService": self.maybe(0.4, fitness),
-            "maintenanceWindows": self.maybe(0.25, json!([{"schedule": "*/10 * * * *", "duration": "3m"}])),
+            "maintenanceWindows": self.maybe(0.25, windows()),
         });
         match self.number(0..=4) {
             0 => {}
@@ -123,7 +123,7 @@ impl Sim {
         let mut spec = old.clone();
         let mut spare = Package::default();
         let package = spec.packages.get_mut(&name).unwrap_or(&mut spare);
-        let what = match self.number(0..=13) {
+        let what = match self.number(0..=17) {
             0..=3 => {
                 let version = format!("1.{number}.0");
                 let is_higher = version > package.version;
@@ -158,6 +158,20 @@ impl Sim {
                 spec.priority = Some(number % 3 + 1);
                 "edit: priority"
             }
+            13 => {
+                spec.topology_key = spec.topology_key.take().xor(Some(RACK.to_owned()));
+                "edit: topologyKey"
+            }
+            14 => {
+                let windows = serde_json::from_value(windows()).ok().filter(|_| spec.maintenance_windows.is_empty());
+                spec.maintenance_windows = windows.unwrap_or_default();
+                "edit: windows"
+            }
+            15 => {
+                spec.deployment_policy = spec.deployment_policy.take().xor(Some(POLICY.to_owned()));
+                spec.interruption_budget = Default::default();
+                "edit: policy or none"
+            }
             _ => {
                 spec.interruption_budget = budget;
                 "edit: budget"
@@ -168,6 +182,10 @@ impl Sim {
             self.count(what);
         }
     }
+}
+
+fn windows() -> Value {
+    json!([{"schedule": "*/10 * * * *", "duration": "3m"}])
 }
 
 fn follow_versions(spec: &mut NodeWrightSpec) {

@@ -17,6 +17,11 @@ fn unit<'a>(node: &'a Node, domain: Option<&'a str>) -> &'a str {
     domain.unwrap_or(&node.view.name)
 }
 
+/// A slot stays where it was granted for as long as that compartment exists.
+fn compartment_of<'a>(resource: &ResourceView, slot: &'a Slot) -> &'a str {
+    if resource.spec.deployment_policy.is_some() { &slot.compartment } else { "__default__" }
+}
+
 impl State {
     /// The compartments and the domain that the node's labels give it.
     fn place_of<'a>(&'a self, resource: &ResourceView, node: &'a Node) -> (Vec<&'a str>, Option<&'a str>) {
@@ -39,7 +44,9 @@ impl State {
     fn size_of(&self, name: &str, compartment: &str) -> usize {
         let Some(resource) = self.resources.get(name) else { return 0 };
         let units = self.nodes.values().filter_map(|node| match (node.slot(name), self.place_of(resource, node)) {
-            (Some(slot), _) => (slot.compartment == compartment).then(|| unit(node, slot.domain.as_deref())),
+            (Some(slot), _) => {
+                (compartment_of(resource, slot) == compartment).then(|| unit(node, slot.domain.as_deref()))
+            }
             (None, (compartments, domain)) => {
                 let is_held = node.has_begun(name) || node.view.annotations.contains(&keys::cordon(name));
                 ((is_held || selects(resource, &node.view)) && compartments.contains(&compartment))
@@ -103,6 +110,7 @@ impl Sim {
         let may_be_new = self.was(name, self.lag(), |node, _| self.is_behind_taint(&node.view));
         assert!(may_be_new || !slot.empty_new, "budget: {name} is no new node");
         assert!(self.fits_budget(node, resource, |_| true), "budget: {name} takes a slot of {resource} too many");
+        self.judge_stop(node, resource, slot);
         if !node.records.keys().any(|it| before.slot(it).is_some_and(|slot| slot.drains)) {
             self.evidence.taken_out.remove(name);
         }
@@ -120,6 +128,24 @@ impl Sim {
         }
     }
 
+    /// A stopped compartment takes no further node or domain.
+    fn judge_stop(&self, node: &Node, resource: &str, slot: &Slot) {
+        let is_stopped = |state: &State| {
+            let view = state.resources.get(resource).filter(|view| view.spec.deployment_policy.is_some());
+            let stored =
+                view.and_then(|view| view.stored.summary.compartment_statuses.get(&slot.compartment)?.batch_state);
+            let is_mate =
+                |other: &Node| other.slot(resource).is_some_and(|it| it.domain.is_some() && it.domain == slot.domain);
+            stored.is_some_and(|it| it.should_stop)
+                && !state.nodes.values().any(|other| other.view.name != node.view.name && is_mate(other))
+        };
+        assert!(
+            !self.within(self.lag()).all(is_stopped),
+            "budget: {} is taken though {resource} has stopped",
+            node.view.name
+        );
+    }
+
     fn had_been_in_service(&self, before: &Node) -> bool {
         let mut earlier = self.within(self.lag()).skip(1).filter_map(|state| state.nodes.get(&before.view.name));
         earlier.all(|node| is_ready(node) && !node.view.unschedulable)
@@ -128,7 +154,8 @@ impl Sim {
     /// A budget that was lowered, or a compartment that shrank, binds only what starts after the news.
     fn fits_budget(&self, node: &Node, resource: &str, counts: impl Fn(&Node) -> bool) -> bool {
         let slot = node.slot(resource).unwrap();
-        let size = self.within(self.lag()).map(|state| state.size_of(resource, &slot.compartment)).max().unwrap();
+        let size = |state: &State| Some(state.size_of(resource, compartment_of(state.resources.get(resource)?, slot)));
+        let size = self.within(self.lag()).filter_map(size).max().unwrap_or_default();
         self.within(self.lag()).any(|rules| {
             let Some(view) = rules.resources.get(resource) else { return false };
             let budget = rules.budget_of(view, &slot.compartment);
@@ -137,7 +164,10 @@ impl Sim {
                 self.api.state.nodes.values().filter(|other| other.view.name != node.view.name && counts(other));
             let others = others.filter(|other| !self.was(&other.view.name, self.lag(), |other, _| is_ignored(other)));
             let taken = others.filter_map(|other| {
-                let theirs = other.slot(resource).filter(is_limited).filter(|it| it.compartment == slot.compartment)?;
+                let theirs = other
+                    .slot(resource)
+                    .filter(is_limited)
+                    .filter(|it| compartment_of(view, it) == compartment_of(view, slot))?;
                 Some(unit(other, theirs.domain.as_deref()))
             });
             let taken: BTreeSet<_> = taken.collect();

@@ -24,6 +24,9 @@ use crate::sim::{LONGEST_LAG, Node, Sim, State, secs};
 /// From a fresh read to the write that follows from it.
 const IN_FLIGHT: SignedDuration = SignedDuration::from_millis(500);
 
+/// More than three NodeWrights need on one node at their busiest.
+const MOST_PATCHES_IN_5S: usize = 25;
+
 /// What really happened, as far as the cluster's objects do not show it.
 #[derive(Default)]
 pub struct Evidence {
@@ -38,6 +41,7 @@ pub struct Evidence {
     /// When each Pod was created, and where.
     pub launches: Vec<(Timestamp, Name)>,
     hosts: work::Hosts,
+    patched_at: BTreeMap<Name, Vec<Timestamp>>,
     foreign_cordons: BTreeSet<Name>,
     uncordoned_by_user: BTreeMap<Name, Timestamp>,
     /// Nodes that were in service when they got their slot for a drain.
@@ -73,6 +77,10 @@ impl Sim {
     /// The operator has just stored a patch.
     pub fn judge_node_patch(&mut self, before: &Node) {
         let after = self.api.state.nodes[&before.view.name].clone();
+        let patches = self.evidence.patched_at.entry(before.view.name.clone()).or_default();
+        patches.retain(|at| *at > self.now - secs(5));
+        patches.push(self.now);
+        assert!(patches.len() <= MOST_PATCHES_IN_5S, "quiet: {} is patched in a loop", before.view.name);
         let resources: BTreeSet<_> = before.records.keys().chain(after.records.keys()).collect();
         for resource in resources {
             if before.slot(resource).is_none() && after.slot(resource).is_some() {

@@ -137,9 +137,10 @@ impl Sim {
         let Some(pod) = self.api.pods.get(name).cloned() else { return };
         let Some(host) = self.hosts.get(&pod.view.node).filter(|host| host.is_up) else { return };
         let (view, flaw, boots) = (&pod.view, host.flaw, host.boots);
-        let Some(index) = current(view).filter(|_| view.ended.is_none() && !view.terminating) else {
-            return view.terminating.then(|| self.delete_pod(name, true)).unwrap_or_default();
-        };
+        if view.terminating {
+            return self.delete_pod(name, true);
+        }
+        let Some(index) = current(view).filter(|_| view.ended.is_none()) else { return };
         let lacks_config = pod.config_map.as_ref().is_some_and(|it| !self.api.config_maps.contains_key(it));
         match flaw {
             _ if view.has_deadline => self.fail_container(name),
