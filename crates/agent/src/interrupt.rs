@@ -46,7 +46,7 @@ pub fn run(data: &str, copy: &Path, settings: &Settings, stop: &Stop) -> Result<
         stop,
     };
     match data.kind {
-        InterruptKind::NodeRestart => interrupt.reboot(),
+        InterruptKind::NodeRestart => interrupt.reboot(settings.boot_to_end.as_deref()),
         InterruptKind::ServiceRestart => {
             let restarts = data.services.iter().map(|service| vec!["systemctl", "restart", service]);
             interrupt.run_each_once([vec!["systemctl", "daemon-reload"]].into_iter().chain(restarts))
@@ -59,7 +59,7 @@ pub fn run(data: &str, copy: &Path, settings: &Settings, stop: &Stop) -> Result<
 
 impl Interrupt<'_> {
     /// Succeeds once `reboot` is accepted, but only a later call that sees a new boot ID marks it complete.
-    fn reboot(&self) -> Result<()> {
+    fn reboot(&self, boot_to_end: Option<&str>) -> Result<()> {
         let (pending, complete) = (self.marker(0, "pending"), self.marker(0, "complete"));
         if files::read(&complete)?.is_some() {
             println!("Skipping the reboot: it is already complete");
@@ -73,6 +73,11 @@ impl Interrupt<'_> {
         if asked.strip_prefix("boot-id:").is_some_and(|asked_on| asked_on.trim() != boot_id) {
             println!("Skipping the reboot: the host has booted since it was asked for");
             return files::rename(&pending, &complete);
+        }
+        // The operator counts any new boot as the reboot, and may have put the node back in service by now.
+        if boot_to_end.is_some_and(|boot| boot != boot_id) {
+            println!("Skipping the reboot: the host has booted since the operator asked for it");
+            return files::write(&complete, Timestamp::now().to_string());
         }
         self.stop.allow("the reboot")?;
         files::write(&pending, format!("boot-id:{boot_id}\n"))?;

@@ -5,7 +5,7 @@ use std::{env, fmt};
 
 use anyhow::{Context, Result, bail, ensure};
 use nodewright_types::agent_protocol::env::{
-    ALWAYS_RUN_STEP, COPY_RESOLV, DATA_DIR, LOG_DIR, RESOURCE_ID, ROOT_DIR, SKIP_CHECKS, WRITE_LOGS,
+    ALWAYS_RUN_STEP, BOOT_ID, COPY_RESOLV, DATA_DIR, LOG_DIR, RESOURCE_ID, ROOT_DIR, SKIP_CHECKS, WRITE_LOGS,
 };
 use nodewright_types::agent_protocol::{PACKAGE_DIR, parse_skip_checks};
 
@@ -24,6 +24,8 @@ pub struct Settings {
     pub always_run: bool,
     pub write_logs: bool,
     pub skipped_checks: Vec<Stage>,
+    /// The boot that the operator wants a reboot to end.
+    pub boot_to_end: Option<String>,
 }
 
 /// The package as the NodeWright names it, which may differ from the name in its `config.json`.
@@ -44,6 +46,7 @@ impl Settings {
             always_run: switch(ALWAYS_RUN_STEP, false),
             write_logs: switch(WRITE_LOGS, true),
             skipped_checks: skipped_checks().with_context(|| format!("invalid {SKIP_CHECKS}"))?,
+            boot_to_end: env::var(BOOT_ID).ok().filter(|id| !id.is_empty()),
         })
     }
 }

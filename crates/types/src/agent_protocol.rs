@@ -35,6 +35,8 @@ pub mod env {
     pub const CURRENT_VERSION: &str = "CURRENT_VERSION";
     /// Carries `skipChecks`. A package's `env` may not set it.
     pub const SKIP_CHECKS: &str = "NODEWRIGHT_SKIP_CHECKS";
+    /// The boot that a reboot is to end. A host that has left it already is not rebooted.
+    pub const BOOT_ID: &str = "NODEWRIGHT_BOOT_ID";
 
     /// The variables that the operator sets after a package's own, so that its values win.
     pub const SET_BY_OPERATOR: [&str; 5] = [LOG_DIR, ROOT_DIR, COPY_RESOLV, RESOURCE_ID, NODE_ORDER];

@@ -42,6 +42,21 @@ fn a_reboot_is_recorded_first_and_never_repeated_after_a_new_boot() {
 }
 
 #[test]
+fn only_the_boot_that_the_operator_named_is_ended() {
+    for (named, calls, marker) in [
+        ("boot-0", 0, "node_restart_0.complete"),
+        ("boot-1", 1, "node_restart_0.pending"),
+        ("", 1, "node_restart_0.pending"),
+    ] {
+        let mut host = host!();
+        host.set_env("NODEWRIGHT_BOOT_ID", named);
+        reboot(&host).passes();
+        assert_eq!(host.trace(), vec!["reboot"; calls], "{named}");
+        assert_eq!(host.list(MARKERS), [marker]);
+    }
+}
+
+#[test]
 fn a_reboot_that_fails_or_is_killed_does_not_count() {
     let host = host!();
     host.stand_in("reboot", "echo 'Access denied' >&2; exit 1");

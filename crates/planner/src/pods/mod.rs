@@ -97,7 +97,7 @@ impl PodContext<'_> {
     /// `copy` is `None` where no stage of ours has put the package on the host.
     pub fn interrupt_pod(
         &self,
-        InterruptRun { run, interrupt, inherited_id, .. }: &InterruptRun,
+        InterruptRun { run, interrupt, boot_id, inherited_id, .. }: &InterruptRun,
         stage: Stage,
         copy: Option<u64>,
     ) -> Pod {
@@ -111,6 +111,7 @@ impl PodContext<'_> {
         for id in variables.iter_mut().filter(|it| it.name == env::RESOURCE_ID && inherited_id.is_some()) {
             id.value.clone_from(inherited_id);
         }
+        variables.push(variable(env::BOOT_ID, boot_id.clone()));
         let container = self.agent_container(names::INTERRUPT_CONTAINER.to_owned(), args, variables);
         let copier = copy.is_none().then(|| self.copy_container(&folder));
         self.pod(
