@@ -20,6 +20,7 @@ pub const SPEC_INVALID: &str = "SpecInvalid";
 pub const STATUS_TRUNCATED: &str = "StatusTruncated";
 pub const CHECKS_SKIPPED: &str = "ChecksSkipped";
 pub const PACKAGE_FAILED: &str = "PackageFailed";
+pub const NODE_WRITE_REFUSED: &str = "NodeWriteRefused";
 pub const POD_CANNOT_RUN: &str = "PodCannotRun";
 pub const ROLLOUT_STOPPED: &str = "RolloutStopped";
 pub const WAITING_FOR_WINDOW: &str = "WaitingForWindow";

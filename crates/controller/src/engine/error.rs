@@ -31,3 +31,13 @@ pub(crate) fn unless<T>(codes: &[u16], result: Result<T, kube::Error>) -> Result
         other => other.map(Some),
     }
 }
+
+/// The cause, if the write did not happen and a retry will not change that: admission, a quota, a missing namespace.
+pub(super) fn refusal<T>(result: &Result<T, kube::Error>) -> Option<String> {
+    match result {
+        Err(kube::Error::Api(status)) if [400, 403, NOT_FOUND, 413, INVALID].contains(&status.code) => {
+            Some(nodewright_types::text::safe(&status.message, 600))
+        }
+        _ => None,
+    }
+}

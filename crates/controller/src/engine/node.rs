@@ -15,7 +15,7 @@ use nodewright_planner::{
 
 use super::{
     Engine,
-    error::{CONFLICT, Context, Error, NOT_FOUND, unless},
+    error::{CONFLICT, Context, Error, NOT_FOUND, refusal, unless},
     pods,
     queue::Reconciled,
     resource, until, workloads,
@@ -71,17 +71,21 @@ async fn refresh(engine: &Engine, name: &str) -> Result<(), Error> {
 }
 
 /// Returns false if the Node has changed since the plan was made.
-async fn store(engine: &Engine, name: &str, patch: &NodePatch) -> Result<bool, Error> {
+async fn store(engine: &Engine, name: &Name, patch: &NodePatch) -> Result<bool, Error> {
     let (nodes, params, body) = (nodes(engine), PatchParams::default(), Patch::Strategic(patch.to_json()));
     let result = match patch.goes_to_status() {
         true => nodes.patch_status(name, &params, &body).await,
         false => nodes.patch(name, &params, &body).await,
     };
-    let Some(node) = unless(&[CONFLICT, NOT_FOUND], result).to("patch node", name)? else {
+    let result = unless(&[CONFLICT, NOT_FOUND], result);
+    if let Some(cause) = refusal(&result) {
+        engine.update(|world| world.note_patch_refused(name, Some(cause)));
+    }
+    let Some(node) = result.to("patch node", name)? else {
         return refresh(engine, name).await.map(|()| false);
     };
     if let Some(cordoned) = patch.unschedulable {
-        tracing::info!(node = name, "{}", if cordoned { "cordoned" } else { "uncordoned" });
+        tracing::info!(node = %name, "{}", if cordoned { "cordoned" } else { "uncordoned" });
     }
     engine.update(|world| world.refresh_node(node.view));
     Ok(true)

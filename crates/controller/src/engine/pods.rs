@@ -13,18 +13,14 @@ use nodewright_planner::{
     node::{Launch, PodRef},
     observed::{Name, PackagePod, Slim},
 };
-use nodewright_types::text;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use super::{
     Engine,
-    error::{CONFLICT, Context, Error, INVALID, NOT_FOUND, unless},
+    error::{CONFLICT, Context, Error, NOT_FOUND, refusal, unless},
     until,
 };
-
-/// Answers that mean the Pod was not created and will not be: admission, a quota, a missing namespace.
-const REFUSALS: [u16; 5] = [400, 403, NOT_FOUND, 413, INVALID];
 
 const SWEEP_REST: Duration = Duration::from_secs(2);
 const SWEEPS_AT_ONCE: usize = 4;
@@ -37,17 +33,13 @@ pub(super) async fn create(engine: &Engine, node: &Name, Launch { run, pod }: &L
         let request = Request::new(pods(engine).resource_url()).create(&PostParams::default(), body);
         engine.clients.retrying.request::<PackagePod>(request.map_err(kube::Error::BuildRequest)?).await
     };
-    match unless(&[CONFLICT], send.await) {
-        Err(kube::Error::Api(status)) if REFUSALS.contains(&status.code) => {
-            tracing::warn!(%node, pod = name, cause = status.message, "the API server refused a package pod");
-            engine.update(|world| world.note_pod_refused(node, *run, text::safe(&status.message, 600)));
-        }
-        result => {
-            if let Some(created) = result.to("create pod", name)? {
-                tracing::debug!(%node, pod = name, "created a package pod");
-                engine.update(|world| world.refresh_pod(created));
-            }
-        }
+    let result = unless(&[CONFLICT], send.await);
+    if let Some(cause) = refusal(&result) {
+        tracing::warn!(%node, pod = name, cause, "the API server refused a package pod");
+        engine.update(|world| world.note_pod_refused(node, *run, cause));
+    } else if let Some(created) = result.to("create pod", name)? {
+        tracing::debug!(%node, pod = name, "created a package pod");
+        engine.update(|world| world.refresh_pod(created));
     }
     Ok(())
 }

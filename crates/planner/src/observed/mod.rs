@@ -83,6 +83,14 @@ pub fn is_older(version: &str, other: &str) -> bool {
     (version.len(), version) < (other.len(), other)
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Object<Spec: Default, Status: Default> {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
 /// The metadata that any view reads. `managedFields`, often half of an object, is skipped.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -8,7 +8,7 @@ use k8s_openapi::{
 use nodewright_types::selector;
 use serde::Deserialize;
 
-use super::{Condition, Metadata, Name, StringMap, View};
+use super::{Condition, Name, StringMap, View};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
@@ -58,13 +58,7 @@ impl View for NodeView {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Wire {
-    metadata: Metadata,
-    spec: Spec,
-    status: Status,
-}
+type Wire = super::Object<Spec, Status>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Pod;
 use nodewright_types::{Stage, keys::Prefix, names, text};
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Metadata, Name, View};
+use super::{Condition, Name, View};
 
 pub const RUN_LABEL: &str = "nodewright.nvidia.com/run";
 pub const ATTEMPT_LABEL: &str = "nodewright.nvidia.com/attempt";
@@ -143,13 +143,7 @@ impl View for PackagePod {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Wire {
-    metadata: Metadata,
-    spec: Spec,
-    status: Status,
-}
+type Wire = super::Object<Spec, Status>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

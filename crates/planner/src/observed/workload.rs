@@ -8,7 +8,7 @@ use nodewright_types::{
 };
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Metadata, Name, StringMap, View};
+use super::{Name, StringMap, View};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
@@ -54,13 +54,7 @@ impl View for Workload {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Wire {
-    metadata: Metadata,
-    spec: Spec,
-    status: Status,
-}
+type Wire = super::Object<Spec, Status>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

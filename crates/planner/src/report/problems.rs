@@ -25,6 +25,9 @@ pub(super) fn add(conditions: &mut Conditions, survey: &Survey) {
     let ledgers: Vec<_> = troubled.filter_map(|(node, ..)| Some((&***node, survey.ledger(node)?))).collect();
     spec(conditions, survey);
     unreadable_state(conditions, survey);
+    let refused = survey.world.patch_refusals().filter(|(node, _)| survey.rollout.standing(node).is_some());
+    let refused = refused.map(|(node, cause)| format!("{node}: {cause}"));
+    conditions.raise_for(types::NODE_WRITE_REFUSED, types::NODE_WRITE_REFUSED, refused);
     runs(conditions, survey, &ledgers);
     if let Some((reason, message)) = lost_dependencies(survey).or_else(|| protected_pods(survey)) {
         conditions.raise(types::BLOCKED, reason, &message);

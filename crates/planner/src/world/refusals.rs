@@ -13,6 +13,8 @@ pub(super) struct Refusals {
     evictions: BTreeMap<String, Refusal>,
     /// By run and attempt.
     creations: BTreeMap<(u64, u32), String>,
+    /// Of the Node's own patch, which therefore cannot record it.
+    patch: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +28,7 @@ pub struct Refusal {
 impl World {
     /// Call once a plan's patch is stored, and before its other steps.
     pub fn note_plan(&mut self, node: &Name, plan: &NodePlan) {
+        self.note_patch_refused(node, None);
         if let Some(refusals) = self.refusals.get_mut(node) {
             refusals.creations.clear();
             if !plan.watches_workloads {
@@ -38,6 +41,17 @@ impl World {
                 rollout.allocation_due |= is_empty;
             }
         }
+    }
+
+    pub fn note_patch_refused(&mut self, node: &Name, cause: Option<String>) {
+        if self.refusals.get(node).and_then(|refusals| refusals.patch.as_ref()) != cause.as_ref() {
+            self.refusals.entry(node.clone()).or_default().patch = cause;
+            self.due.resources.extend(self.rollouts.iter().map(|rollout| rollout.resource.name.clone()));
+        }
+    }
+
+    pub(crate) fn patch_refusals(&self) -> impl Iterator<Item = (&Name, &str)> {
+        self.refusals.iter().filter_map(|(node, refusals)| Some((node, refusals.patch.as_deref()?)))
     }
 
     pub fn note_eviction_refused(

@@ -113,3 +113,29 @@ fn an_untolerated_taint_blocks_a_node_until_it_is_tolerated() {
     cluster.wait_complete(OS);
     assert_eq!(cluster.taints(&node), ["dedicated"]);
 }
+
+#[test]
+fn a_node_that_admission_will_not_let_us_write_is_named_and_holds_up_no_other() {
+    let (cluster, _) = start(2);
+    let object = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "frozen"}, "spec": spec});
+    let nodes = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["nodes", "nodes/status"]});
+    let rule = json!({"expression": "object.metadata.name != 'gpu-0'", "message": "under investigation"});
+    let policy = object(
+        "ValidatingAdmissionPolicy",
+        json!({"matchConstraints": {"resourceRules": [nodes]}, "validations": [rule]}),
+    );
+    let binding =
+        object("ValidatingAdmissionPolicyBinding", json!({"policyName": "frozen", "validationActions": ["Deny"]}));
+    for object in [policy, binding] {
+        run_with_input(cluster.command(tool("kubectl")).args(["create", "--filename=-"]), &object.to_string()).ok();
+    }
+    let is_writable = || cluster.try_patch(NODE, "gpu-0", json!({"metadata": {"labels": {"probe": "1"}}})).is_ok();
+    cluster.wait("the policy to take effect", || !is_writable());
+
+    install(&cluster, json!({}));
+    cluster.wait_node("gpu-1", OS, "complete");
+    cluster.wait_message("NodeWriteRefused", "under investigation");
+    cluster.kubectl(&["delete", "validatingadmissionpolicybinding", "frozen"]).ok();
+    cluster.wait_complete(OS);
+    cluster.wait_eq("the condition", || cluster.condition(OS, "NodeWriteRefused"), None);
+}
