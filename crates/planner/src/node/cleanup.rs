@@ -33,9 +33,7 @@ impl Visit<'_, '_> {
     pub(super) fn clean(&mut self) {
         let name = &*self.resource.name;
         self.release_cordon();
-        let record = std::mem::take(&mut self.ledger.record);
-        self.ledger.record = Record { slot: None, outage: None, interrupt: None, inherited: None, ..record };
-        self.ledger.record.packages.values_mut().for_each(|package| package.run = None);
+        self.ledger.record = at_rest(std::mem::take(&mut self.ledger.record));
         let draft = &mut self.pass.draft;
         remove_marks(draft, name);
         // A node that loses its labels as it boots must remember its reboots, or it would repeat them for ever.
@@ -66,12 +64,21 @@ impl Pass<'_> {
         if standing.cordon {
             self.draft.release_cordon(&resource.name);
         }
-        if standing.slot.is_some() {
-            self.draft.set_annotation(&keys::record(&resource.name), None);
+        let key = keys::record(&resource.name);
+        let record = self.draft.annotation(&key).and_then(|json| serde_json::from_str(json).ok());
+        let kept = record.and_then(|record| serde_json::to_string(&at_rest(record)).ok());
+        if kept.is_some() || standing.slot.is_some() {
+            self.draft.set_annotation(&key, kept.as_deref());
         }
         remove_marks(&mut self.draft, &resource.name);
         Standing { slot: None, cordon: false, begun: false, ..standing }
     }
+}
+
+/// What was applied, without what is under way.
+fn at_rest(mut record: Record) -> Record {
+    record.packages.values_mut().for_each(|package| package.run = None);
+    Record { slot: None, outage: None, interrupt: None, inherited: None, ..record }
 }
 
 const TOUCHED: &str = "nodewright.nvidia.com/touched";

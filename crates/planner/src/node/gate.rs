@@ -54,7 +54,7 @@ impl Visit<'_, '_> {
             .map(|grant| time::after(grant.slot.since, BATCH_CORDON_WAIT))
             .filter(|until| *until > self.pass.now);
         patience.into_iter().for_each(|until| self.pass.plan.wake_by(until));
-        patience.is_none() && (self.is_committed(standing) || rollout.mates(standing).all(is_cordoned))
+        patience.is_none() && (rollout.is_committed(standing) || rollout.mates(standing).all(is_cordoned))
     }
 
     fn protected_pod(&self, workloads: &[Workload], standing: &Standing) -> Option<String> {
@@ -83,7 +83,7 @@ impl Visit<'_, '_> {
         if !rollout.standing(&node.name).is_some_and(Standing::holds_drain_slot) {
             return false;
         }
-        let is_committed = self.is_committed(standing);
+        let is_committed = rollout.is_committed(standing);
         if !is_committed
             && (self.is_window_closed() || recount::is_surplus(world, rollout, &node.name, standing, &slot))
         {

@@ -44,7 +44,7 @@ impl Visit<'_, '_> {
             }
             return false;
         };
-        let is_committed = self.is_committed(&standing);
+        let is_committed = self.rollout.is_committed(&standing);
         if !is_committed && self.must_hand_back(&standing, drains) {
             self.hand_back();
             return false;
@@ -67,14 +67,6 @@ impl Visit<'_, '_> {
         if is_left_alone && !self.node.unschedulable && !self.ledger.record.is_interrupting() {
             self.ledger.record.outage = None;
         }
-    }
-
-    /// Whether it goes on to the end whatever happens: its drain has begun, or one in its domain has since its grant.
-    /// A mate that has been stuck for days commits nobody.
-    pub(super) fn is_committed(&self, standing: &Standing) -> bool {
-        let granted_at = standing.slot.as_ref().map(|slot| slot.since);
-        let has_begun = |(_, mate): (_, &Standing)| mate.slot.is_some() && mate.begun_at >= granted_at;
-        standing.begun || (standing.holds_drain_slot() && self.rollout.mates(standing).any(has_begun))
     }
 
     fn must_hand_back(&mut self, standing: &Standing, drains: bool) -> bool {

@@ -147,10 +147,15 @@ impl<'a> Visit<'a, '_> {
         draft.set_annotation(&keys::drain_start(name), ledger.drain_start.map(|it| format!("{it:.9}")).as_deref());
         let blockers = serde_json::to_string(&ledger.blockers).ok().filter(|_| !ledger.blockers.is_empty());
         draft.set_annotation(&keys::drain_blocked(name), blockers.as_deref());
-        let status = standing.status(self.resource, self.rollout.is_complete());
+        // A node that was deselected, and is about to be cleaned, has no work only because nobody asks for any.
+        let status = if standing.is_member() {
+            standing.status(self.resource, self.rollout.is_complete())
+        } else {
+            Status::Waiting
+        };
         let is_erroring =
             standing.progress.iter().flatten().any(|it| matches!(it.state, State::Erroring | State::Unknown));
-        write_status(draft, name, status, standing.is_complete(), is_erroring);
+        write_status(draft, name, status, standing.is_member() && standing.is_complete(), is_erroring);
     }
 }
 

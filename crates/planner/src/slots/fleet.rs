@@ -12,13 +12,15 @@ use crate::{
 
 pub(super) struct Fleet {
     limit: usize,
+    /// The nodes that would be out even if every slot that has yet to drain were handed back.
+    gone: HashSet<Name>,
     out: HashSet<Name>,
 }
 
 impl Fleet {
     /// Counts every node that is out or has been promised to a drain.
     pub fn promised(world: &World) -> Option<Self> {
-        let mut fleet = Self::counting(world, NodeView::is_out)?;
+        let mut fleet = Self::of(world)?;
         for rollout in world.rollouts() {
             let holders = rollout.standings().filter(|(_, it)| it.holds_drain_slot()).map(|(node, _)| node);
             let granted = rollout.grants.iter().filter(|(_, grant)| grant.slot.drains).map(|(node, _)| node);
@@ -27,16 +29,27 @@ impl Fleet {
         Some(fleet)
     }
 
-    fn counting(world: &World, is_out: impl Fn(&NodeView) -> bool) -> Option<Self> {
+    fn of(world: &World) -> Option<Self> {
         let limit = world.settings.max_unavailable?.of(world.nodes().len());
-        Some(Self { limit, out: world.nodes().filter(|node| is_out(node)).map(|node| node.name.clone()).collect() })
+        let is_only_reserved = |node: &NodeView| {
+            let mut holders =
+                world.rollouts().iter().filter_map(|it| it.standing(&node.name)).filter(|it| it.cordon).peekable();
+            node.is_ready()
+                && !node.annotations.contains(keys::RUNTIME_REQUIRED_CORDON)
+                && holders.peek().is_some()
+                && holders.all(|it| it.holds_drain_slot() && !it.begun)
+        };
+        let gone = world.nodes().filter(|node| node.is_out() && !is_only_reserved(node));
+        let gone: HashSet<_> = gone.map(|node| node.name.clone()).collect();
+        Some(Self { limit, out: gone.clone(), gone })
     }
 
-    /// A node that is out already costs nothing.
+    /// A node that is out already costs nothing. The grant and the second count must agree on that, or a slot would be
+    /// granted and handed back for ever.
     pub fn check(&self, unit: Unit, nodes: &[&Name]) -> Result<(), Wait> {
         let (cost, limit) = (nodes.iter().filter(|node| !self.out.contains(**node)).count(), self.limit);
         match unit {
-            _ if cost == 0 || self.out.len() + cost <= limit => Ok(()),
+            _ if nodes.iter().all(|node| self.gone.contains(*node)) || self.out.len() + cost <= limit => Ok(()),
             Unit::Domain(domain) if nodes.len() > limit => {
                 Err(Wait::DomainTooLarge { domain: domain.clone(), size: nodes.len(), limit })
             }
@@ -50,25 +63,23 @@ impl Fleet {
 
     /// Whether a unit that has not begun to drain still fits, behind those that were granted before it.
     pub fn still_fits(world: &World, mine: &Rollout, unit: Unit) -> bool {
-        let is_ours = |node: &NodeView| {
-            let holds =
-                |rollout: &Rollout| rollout.standing(&node.name).is_some_and(|it| it.cordon && it.holds_drain_slot());
-            !node.annotations.contains(keys::RUNTIME_REQUIRED_CORDON) && world.rollouts().iter().any(holds)
-        };
-        let is_out_anyway = |node: &NodeView| !node.is_ready() || (node.unschedulable && !is_ours(node));
-        let Some(mut fleet) = Self::counting(world, is_out_anyway) else { return true };
-        let mut units: BTreeMap<_, (bool, u64, Vec<_>)> = BTreeMap::new();
+        let Some(mut fleet) = Self::of(world) else { return true };
+        let mut units: BTreeMap<_, (u64, Vec<_>)> = BTreeMap::new();
         for rollout in world.rollouts() {
             for (node, standing) in rollout.standings().filter(|(_, it)| it.holds_drain_slot()) {
-                let (begun, granted, nodes) = units.entry((rollout.name(), Unit::of(node, standing))).or_default();
-                (*begun, *granted) = (*begun || standing.begun, standing.granted.max(*granted));
+                if rollout.is_committed(standing) {
+                    fleet.take([node]);
+                    continue;
+                }
+                let (granted, nodes) = units.entry((rollout.name(), Unit::of(node, standing))).or_default();
+                *granted = standing.granted.max(*granted);
                 nodes.push(node);
             }
         }
         let mut line: Vec<_> = units.into_iter().collect();
-        line.sort_by_key(|(_, (begun, granted, _))| (!begun, *granted));
-        for ((rollout, candidate), (begun, _, nodes)) in line {
-            let fits = begun || fleet.check(candidate, &nodes).is_ok();
+        line.sort_by_key(|(_, (granted, _))| *granted);
+        for ((rollout, candidate), (_, nodes)) in line {
+            let fits = fleet.check(candidate, &nodes).is_ok();
             if (rollout, candidate) == (mine.name(), unit) {
                 return fits;
             }

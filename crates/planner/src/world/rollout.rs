@@ -104,6 +104,14 @@ impl Rollout {
         self.mates(standing).filter(|(_, mate)| mate.is_held()).map(|(name, _)| name)
     }
 
+    /// Whether a node goes on to the end whatever happens: its drain has begun, or one in its domain has since its
+    /// grant. A mate that has been stuck for days commits nobody.
+    pub(crate) fn is_committed(&self, standing: &Standing) -> bool {
+        let granted_at = standing.slot.as_ref().map(|slot| slot.since);
+        let has_begun = |(_, mate): (_, &Standing)| mate.slot.is_some() && mate.begun_at >= granted_at;
+        standing.begun || (standing.holds_drain_slot() && self.mates(standing).any(has_begun))
+    }
+
     pub fn grant(&self, node: &str) -> Option<&Grant> {
         self.grants.get(node)
     }
@@ -190,5 +198,5 @@ impl Rollout {
 /// All of a standing that slots and domains depend on.
 fn place_in_line(it: &Standing) -> impl PartialEq {
     let state = (it.is_member(), it.is_complete(), it.is_barred(), it.wants_slot(), it.begun, it.failed, it.cordon);
-    (state, it.is_new, &it.untolerated, it.need, it.ended, &it.slot, &it.domain, &it.compartments)
+    (state, it.ignored, it.is_new, &it.untolerated, it.need, it.ended, &it.slot, &it.domain, &it.compartments)
 }

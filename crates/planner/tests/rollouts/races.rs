@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     kit::{MAIN, cluster, cluster_with, node, plain, rebooting},
-    sim::{Flaw, GPU, Job, RACK, SELECTED, Sim, mins, secs, set},
+    sim::{Flaw, GPU, Job, RACK, SELECTED, Sim, mins, secs, set, taint},
 };
 
 #[test]
@@ -162,6 +162,65 @@ fn a_slot_is_handed_back_if_another_node_has_gone_down_since_its_grant() {
     assert_eq!((sim.cordoned(), sim.boots()), (vec![], vec![0, 0]));
     sim.set_ready("n01", "True");
     sim.settle();
+}
+
+#[test]
+fn a_node_that_another_resource_has_drained_costs_nothing_at_the_second_count_either() {
+    let mut sim = cluster_with(2, Settings { max_unavailable: Some(Share::Count(1)), ..Settings::default() });
+    let job = sim.place_job("n00", Job::Budgeted);
+    sim.create(MAIN, rebooting(json!({})));
+    sim.wait_for(|sim| sim.counted("drain") == 1);
+    sim.annotate(MAIN, keys::PAUSE, true);
+    // Being ignored for a moment costs it its slot.
+    for ignored in [Some("true"), None] {
+        sim.label("n00", keys::IGNORE, ignored);
+        sim.run_for(secs(5));
+    }
+    sim.end_job(&job);
+    sim.cordon("n01", true);
+    sim.create("early", rebooting(json!({"priority": 1})));
+    sim.run_for(mins(30));
+    assert_eq!(sim.boots(), [1, 1]);
+}
+
+#[test]
+fn ignoring_a_tainted_rack_mate_lets_the_rack_go_ahead_at_once() {
+    let mut sim = racks(&["r1", "r1"], Settings::default());
+    sim.edit_node("n01", |node| node.taints.push(taint("example.com/broken")));
+    sim.create(MAIN, rebooting(json!({"topologyKey": RACK})));
+    sim.run_for(mins(5));
+    assert_eq!(sim.counted("drain"), 0);
+    sim.label("n01", keys::IGNORE, Some("true"));
+    sim.wait_up_to(secs(5), |sim| sim.counted("drain") == 1);
+}
+
+#[test]
+fn a_node_that_is_deselected_as_it_gets_its_grant_never_reads_complete() {
+    for delay in (0..400).step_by(10) {
+        let mut sim = cluster(1);
+        sim.create(MAIN, plain(json!({"nodeSelectors": {"matchLabels": {SELECTED: "true"}}})));
+        sim.run_for(SignedDuration::from_millis(delay));
+        sim.label("n00", SELECTED, None);
+        sim.run_for(mins(1));
+        sim.judge_leftovers("n00", [None, None]);
+    }
+}
+
+#[test]
+fn a_deletion_leaves_the_applied_config_of_a_node_with_damaged_state_on_record() {
+    let with_config = |text: &str| plain(json!({"packages": {"aa": {"configMap": {"file": text}}}}));
+    let mut sim = cluster(1);
+    sim.create(MAIN, with_config("old"));
+    sim.wait_for(|sim| sim.counted("config") == 1);
+    let state =
+        r#"{"aa|1.0.0":{"name":"aa","version":"1.0.0","image":"example.com/aa","stage":"config","state":"complete"}}"#;
+    sim.edit_node("n00", |node| set(&mut node.annotations, &keys::node_state(MAIN), Some("{")));
+    sim.delete(MAIN);
+    sim.wait_for(|sim| sim.api.state.resources.is_empty());
+    sim.edit_node("n00", |node| set(&mut node.annotations, &keys::node_state(MAIN), Some(state)));
+    sim.create(MAIN, with_config("new"));
+    sim.settle();
+    assert_eq!(sim.counted("config"), 2);
 }
 
 /// A node in each of these racks.

@@ -103,8 +103,8 @@ impl Sim {
                 && (drain.disable_eviction == Some(true) || !is_outright)
                 && !self.is_halted(&view.name, IN_FLIGHT)
         };
-        let is_allowed =
-            |node: &Node, state: &State| !is_ignored(node) && state.resources.values().any(|it| may_evict(node, it));
+        let resources = || self.within(IN_FLIGHT).flat_map(|state| state.resources.values());
+        let is_allowed = |node: &Node, _: &State| !is_ignored(node) && resources().any(|it| may_evict(node, it));
         assert!(
             !Job::Daemon.is(pod) && self.was(name, IN_FLIGHT, is_allowed),
             "protection: {} is evicted from {name}",

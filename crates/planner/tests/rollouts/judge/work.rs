@@ -59,9 +59,11 @@ impl Sim {
         hosts.upset_at.insert(node.into(), self.now);
         let it = hosts.packages.entry((node.into(), resource.into(), package.to_owned())).or_default();
         let version = it.version.take().filter(|_| from == Stage::Config);
+        let owes_interrupt = it.owes_interrupt.filter(|_| from == Stage::Config);
         let rebooted_for = it.rebooted_for.take().filter(|_| self.settings.reapply_on_reboot);
         *it = Installed {
             version,
+            owes_interrupt,
             rebooted_for,
             void_through,
             reruns: it.reruns + 1,
