@@ -32,7 +32,7 @@ tools: ## Install the Kubernetes programs that the tests run
 binaries: tools
 	cargo build --locked --workspace --profile $(PROFILE)
 
-test: tools ## Run the unit tests, and the scenarios on a real API server (ARGS="drain::" picks some)
+test: tools ## Run the unit tests, and the scenarios on a real API server (ARGS="drains::" picks some)
 	cargo build --locked --workspace --all-targets
 	cargo test --locked --workspace --no-fail-fast $(ARGS)
 
