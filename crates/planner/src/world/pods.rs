@@ -61,7 +61,11 @@ impl World {
     /// Notes a delete that was accepted, so that it is not sent again before the watch shows it.
     pub fn note_pod_deleted(&mut self, node: &str, uid: &str) {
         let pods = self.pods.by_node.get_mut(node).into_iter().flatten();
-        pods.filter(|pod| pod.uid == uid).for_each(|pod| pod.terminating = true);
+        for pod in pods.filter(|pod| pod.uid == uid) {
+            pod.terminating = true;
+            // The watch will bring no news, and on a node that is down the Pod stays like this.
+            self.due.nodes.extend((!pod.is_finished()).then(|| pod.node.clone()));
+        }
     }
 
     fn advance_pod_watch(&mut self, pod: &PackagePod) {

@@ -196,9 +196,11 @@ fn ignoring_a_tainted_rack_mate_lets_the_rack_go_ahead_at_once() {
 
 #[test]
 fn a_node_that_is_deselected_as_it_gets_its_grant_never_reads_complete() {
-    for delay in (0..400).step_by(10) {
-        let mut sim = cluster(1);
+    for delay in (0..150).step_by(10) {
+        let mut sim = cluster(0);
         sim.create(MAIN, plain(json!({"nodeSelectors": {"matchLabels": {SELECTED: "true"}}})));
+        sim.run_for(mins(1));
+        sim.add_node("n00", |_| {});
         sim.run_for(SignedDuration::from_millis(delay));
         sim.label("n00", SELECTED, None);
         sim.run_for(mins(1));
@@ -221,6 +223,36 @@ fn a_deletion_leaves_the_applied_config_of_a_node_with_damaged_state_on_record()
     sim.create(MAIN, with_config("new"));
     sim.settle();
     assert_eq!(sim.counted("config"), 2);
+}
+
+#[test]
+fn a_deletion_does_not_wait_for_a_pod_on_a_node_that_is_down() {
+    let mut sim = cluster(1);
+    sim.set_flaw("n00", Some(Flaw::StagesHang));
+    sim.create(MAIN, plain(json!({})));
+    sim.run_for(mins(1));
+    sim.hosts.get_mut("n00").unwrap().is_up = false;
+    sim.set_ready("n00", "Unknown");
+    sim.run_for(mins(1));
+    sim.delete(MAIN);
+    // The next leader deletes the Pod with no patch whose reply would wake it.
+    let patches = sim.counted("node patch");
+    sim.wait_for(|sim| sim.counted("node patch") > patches);
+    sim.crash();
+    sim.wait_up_to(mins(1), |sim| sim.api.state.resources.is_empty());
+}
+
+#[test]
+fn a_host_that_boots_by_itself_before_its_interrupt_pod_starts_is_not_rebooted_again() {
+    let mut sim = cluster(1);
+    sim.create(MAIN, rebooting(json!({})));
+    sim.wait_for(|sim| sim.counted("config") == 1);
+    sim.power_cycle("n00".into());
+    sim.wait_for(|sim| sim.boots() == [1]);
+    // Nobody deletes the Pod before the kubelet gets to it.
+    sim.crash();
+    sim.settle();
+    assert_eq!((sim.boots(), sim.counted("pod created")), (vec![1], 3));
 }
 
 /// A node in each of these racks.

@@ -102,9 +102,10 @@ impl Sim {
         let (name, slot) = (&node.view.name, node.slot(resource).unwrap());
         self.count("slot");
         self.evidence.slots.push((self.now, name.clone()));
-        let is_its_place = |node: &Node, state: &State| {
-            let place = state.resources.get(resource).map(|view| state.place_of(view, node));
-            place.is_some_and(|(all, domain)| all.contains(&&*slot.compartment) && domain == slot.domain.as_deref())
+        let is_its_place = |node: &Node, _: &State| {
+            let mut places =
+                self.within(self.lag()).filter_map(|rules| Some(rules.place_of(rules.resources.get(resource)?, node)));
+            places.any(|(all, domain)| all.contains(&&*slot.compartment) && domain == slot.domain.as_deref())
         };
         assert!(self.was(name, self.lag(), is_its_place), "budget: {name} is counted in the wrong place: {slot:?}");
         let may_be_new = self.was(name, self.lag(), |node, _| self.is_behind_taint(&node.view));

@@ -75,8 +75,10 @@ impl Sim {
         let (name, node) = (&pod.view.name, pod.view.node.clone());
         let host = self.hosts.get_mut(&node).unwrap();
         let asked_in = *host.markers.entry(pod.resource_id.clone()).or_insert(host.boots);
+        let has_booted =
+            asked_in != host.boots || pod.boot_id.as_ref().is_some_and(|it| *it != format!("boot-{}", host.boots));
         match host.flaw {
-            _ if asked_in != host.boots || host.is_shutting_down => self.pass_container(name),
+            _ if has_booted || host.is_shutting_down => self.pass_container(name),
             Some(Flaw::RebootIsIgnored) => self.pass_container(name),
             Some(Flaw::RebootFails) => {
                 self.note("reboot failed", describe(&pod.view));

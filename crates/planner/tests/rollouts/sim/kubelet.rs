@@ -21,6 +21,8 @@ pub struct Pod {
     pub steps: Vec<Step>,
     pub config_map: Option<String>,
     pub resource_id: String,
+    /// The only boot that the agent may end.
+    pub boot_id: Option<String>,
 }
 
 /// What a container does to its host.
@@ -68,13 +70,14 @@ impl Sim {
         (view.uid, view.created) = (self.api.next_version(), self.now);
         let uid = metadata.owner_references.as_ref().unwrap()[0].uid.clone();
         let generation = metadata.labels.as_ref().unwrap()[keys::GENERATION].parse().unwrap();
-        let resource_id = spec.containers[0].env.iter().flatten().find(|it| it.name == env::RESOURCE_ID);
+        let variable = |name: &str| spec.containers[0].env.iter().flatten().find(|it| it.name == name)?.value.clone();
         let pod = Pod {
             view,
             owner: self.evidence.specs[&(uid, generation)].clone(),
             steps: containers().map(Step::of).collect(),
             config_map: spec.volumes.iter().flatten().find_map(|it| Some(it.config_map.as_ref()?.name.clone())),
-            resource_id: resource_id.unwrap().value.clone().unwrap(),
+            resource_id: variable(env::RESOURCE_ID).unwrap(),
+            boot_id: variable(env::BOOT_ID),
         };
         let name = pod.view.name.clone();
         self.note("pod created", describe(&pod.view));
