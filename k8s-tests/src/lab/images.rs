@@ -1,5 +1,6 @@
 //! The images that end-to-end tests use, built without a network.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
@@ -38,7 +39,19 @@ pub fn publish(registry: &str) {
             write(&context.join("config.json"), &config.replace("1.0.0", version));
         });
     }
+    // The benchmark's peer copies over links, which Debian's busybox refuses to do.
+    let base = format!("{registry}/shell:1");
+    build_and_push(&base, "", write_shell_image);
     build_and_push(&format!("{registry}/noop:1.0.0"), &base, write_noop_package);
+}
+
+/// The machine's own copies of what a package image needs.
+fn write_shell_image(context: &Path) {
+    let listing = run(Command::new("ldd").args(["/bin/sh", "/bin/cp", "/bin/mkdir"])).ok();
+    let files: BTreeSet<_> = listing.split([' ', '\t', '\n', ':']).filter(|word| word.starts_with('/')).collect();
+    fs::create_dir(context.join("root")).expect("make a folder");
+    run(Command::new("cp").args(["--parents", "--dereference"]).args(files).arg(context.join("root"))).ok();
+    write(&context.join("Containerfile"), "FROM scratch\nCOPY root /\n");
 }
 
 /// Pushes an image that `docker save` wrote to the lab's registry, and returns its reference there.

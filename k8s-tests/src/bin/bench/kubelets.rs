@@ -14,6 +14,9 @@ use crate::contender::Contender;
 use crate::rollout::package_name;
 use crate::table::Figures;
 
+/// The lab's registry answers for any host. The Go operator would cut a name at the colon before a port.
+const IMAGE: &str = "lab.invalid/nodewright/noop";
+
 pub fn measure(contender: &Contender, peer_agent: Option<&Path>, figures: &mut Figures) {
     assert!(lab::is_beside_lab(), "this work needs real kubelets: use `make bench-kubelets`");
     let agent = match peer_agent.filter(|_| !contender.is_ours()) {
@@ -52,8 +55,7 @@ pub fn measure(contender: &Contender, peer_agent: Option<&Path>, figures: &mut F
 fn roll_out(contender: &Contender, packages: usize) -> f64 {
     let package = |index: usize| {
         let before: Value = index.checked_sub(1).map(|before| (package_name(before), "1.0.0")).into_iter().collect();
-        let image = format!("{}/noop", lab::REGISTRY);
-        (package_name(index), json!({"version": "1.0.0", "image": image, "dependsOn": before}))
+        (package_name(index), json!({"version": "1.0.0", "image": IMAGE, "dependsOn": before}))
     };
     let name = format!("bench-{:x}", rand::random::<u32>());
     let resource = contender.resource(&name, json!({"packages": (0..packages).map(package).collect::<Value>()}));
@@ -63,7 +65,7 @@ fn roll_out(contender: &Contender, packages: usize) -> f64 {
     let start = Instant::now();
     admin.call(Method::POST, &contender.kind.all(), Some((k8s_tests::api::JSON, &resource))).ok();
     while admin.call(Method::GET, &path, None).ok()["status"]["status"] != "complete" {
-        assert!(start.elapsed() < wait::patience(), "{name} did not complete");
+        assert!(start.elapsed() < wait::patience(), "{name} did not complete:\n{}", pods());
         std::thread::sleep(Duration::from_millis(50));
     }
     let seconds = start.elapsed().as_secs_f64();
@@ -78,10 +80,14 @@ fn roll_out(contender: &Contender, packages: usize) -> f64 {
     }
     admin.call(Method::DELETE, &path, None).ok();
     wait::until("the resource and its pods to go", || {
-        let pods = kubectl(&["get", "pods", "--output=name", "--namespace", NAMESPACE]).ok();
+        let pods = pods();
         if admin.probe(&path) == Some(404) && pods.is_empty() { Ok(()) } else { Err(pods) }
     });
     seconds
+}
+
+fn pods() -> String {
+    kubectl(&["get", "pods", "--namespace", NAMESPACE]).ok()
 }
 
 fn kubectl(arguments: &[&str]) -> Output {
