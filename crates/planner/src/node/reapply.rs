@@ -11,7 +11,9 @@ impl Visit<'_, '_> {
         if standing::is_reapply_due(self.node, self.resource, &self.ledger, &self.pass.world.settings) {
             self.reset_for_reapply();
         }
-        if !self.node.boot_id.is_empty() {
+        // A deletion applies nothing again, and leaves that for a later NodeWright of the same name to find.
+        let is_left_for_later = self.resource.deleting && self.pass.world.settings.reapply_on_reboot;
+        if !self.node.boot_id.is_empty() && !is_left_for_later {
             self.ledger.record.boot_id.clone_from(&self.node.boot_id);
         }
     }

@@ -255,6 +255,18 @@ fn a_host_that_boots_by_itself_before_its_interrupt_pod_starts_is_not_rebooted_a
     assert_eq!((sim.boots(), sim.counted("pod created")), (vec![1], 3));
 }
 
+#[test]
+fn a_boot_during_a_deletion_is_left_for_a_resource_of_the_same_name_to_reapply() {
+    let mut sim = cluster_with(1, Settings { reapply_on_reboot: true, ..Settings::default() });
+    sim.create(MAIN, rebooting(json!({})));
+    sim.wait_for(|sim| sim.counted("reboot") == 1);
+    sim.delete(MAIN);
+    sim.wait_for(|sim| sim.api.state.resources.is_empty());
+    sim.create(MAIN, rebooting(json!({})));
+    sim.settle();
+    assert_eq!((sim.counted("apply"), sim.boots()), (2, vec![1]));
+}
+
 /// A node in each of these racks.
 fn racks(racks: &[&str], settings: Settings) -> Sim {
     let mut sim = cluster_with(racks.len(), settings);
