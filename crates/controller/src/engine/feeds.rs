@@ -24,7 +24,7 @@ use tokio::sync::oneshot;
 use super::Engine;
 
 /// A page is held as text while it is decoded, and a GPU node is some 20 KiB of it.
-const PAGE_SIZE: u32 = 200;
+const PAGE_SIZE: u32 = 50;
 
 pub(crate) trait Watched:
     Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static
