@@ -66,6 +66,10 @@ estimatedPackageCount: 1
 imagePullSecret: ""
 useHostNetwork: false
 
+# Lets all traffic reach the operator's pods. Turn it off to write a narrower policy of your own.
+networkPolicy:
+  enabled: true
+
 webhook:
   enable: true
   # Default: <fullname>-webhook-service.

@@ -33,7 +33,7 @@ spec:
             summary: "{{ $labels.nodewright_name }} has stopped in compartment {{ $labels.compartment_name }}"
             description: >-
               Too many batches failed. Fix the cause, then run:
-              kubectl nodewright deployment-policy reset {{ $labels.nodewright_name }}
+              kubectl nodewright retry {{ $labels.nodewright_name }}
         - alert: NodeWrightRolloutStalled
           expr: >-
             max by (nodewright_name) (nodewright_node_status_count{status="in_progress"}) > 0

@@ -1,6 +1,6 @@
 {{/*
 A Job that runs the operator's subcommand of the same name as the hook, with rights that last only while it runs.
-Takes: root, hook, suffix, timeout, args, rules, and optionally clusterRules.
+Takes: root, hook, suffix, timeout, args, rules, and optionally clusterRules and events.
 */}}
 {{- define "nodewright.hook" -}}
 {{- $root := .root }}
@@ -8,7 +8,7 @@ Takes: root, hook, suffix, timeout, args, rules, and optionally clusterRules.
 {{- $namespace := $root.Release.Namespace }}
 {{- $labels := include "nodewright.componentLabels" (list $root "hook") | fromYaml }}
 {{- $annotations := dict
-  "helm.sh/hook" .hook
+  "helm.sh/hook" (.events | default .hook)
   "helm.sh/hook-weight" "-10"
   "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $clusterMetadata := dict "name" $name "labels" $labels "annotations" $annotations }}

@@ -12,8 +12,8 @@ metadata:
     app: {{ $name }}
 spec:
   replicas: {{ $controller.replicas }}
-  {{- if ne (toString $env.leaderElection) "true" }}
-  # Without a lease, an old and a new pod must not overlap.
+  {{- if or .Values.useHostNetwork (ne (toString $env.leaderElection) "true") }}
+  # An old and a new pod can share neither a host's ports nor, without a lease, the work.
   strategy:
     rollingUpdate:
       maxSurge: 0

@@ -1,3 +1,4 @@
+{{- if .Values.networkPolicy.enabled }}
 # Keeps admission, metrics and the API server reachable in a namespace that denies traffic by default.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -7,10 +8,12 @@ metadata:
   labels: {{- include "nodewright.labels" . | nindent 4 }}
 spec:
   podSelector:
-    matchLabels: {{- include "nodewright.selector" . | nindent 6 }}
+    # The hooks' pods too.
+    matchLabels: {{- omit (include "nodewright.selector" . | fromYaml) "control-plane" | toYaml | nindent 6 }}
   policyTypes: [Ingress, Egress]
   ingress: [{}]
   egress: [{}]
+{{- end }}
 {{- with .Values.limitRange }}
 ---
 apiVersion: v1

@@ -12,6 +12,7 @@
 {{- include "nodewright.hook" (dict
   "root" .
   "hook" "pre-upgrade"
+  "events" "pre-upgrade,pre-rollback"
   "suffix" "selector-migration"
   "timeout" .Values.selectorMigration.jobTimeoutSeconds
   "args" (list (print "--release=" .Release.Name) (print "--app-name=" (include "nodewright.name" .)))

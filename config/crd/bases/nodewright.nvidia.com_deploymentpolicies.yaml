@@ -101,7 +101,9 @@ spec:
                           type: object
                       type: object
                     strategy:
-                      description: How batches grow.
+                      description: >-
+                        How batches grow. Without one there are no batches, and a freed slot is
+                        refilled at once.
                       properties:
                         exponential:
                           description: Each good batch is followed by one that is `growthFactor` times as large.
@@ -237,9 +239,7 @@ spec:
                     - message: percent and count are mutually exclusive
                       rule: "!(has(self.percent) && has(self.count))"
                   strategy:
-                    description: >-
-                      How batches grow. Without one there are no batches, and a freed slot is
-                      refilled at once.
+                    description: How batches grow.
                     properties:
                       exponential:
                         description: Each good batch is followed by one that is `growthFactor` times as large.

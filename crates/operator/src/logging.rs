@@ -23,8 +23,8 @@ pub fn init(env: &Environment<impl Fn(&str) -> Option<String>>) -> Result<(), In
     })?;
     let filter = Targets::new()
         .with_target("nodewright", level)
-        // It logs failed requests without saying which, and each caller logs them again with their cause.
-        .with_target("kube_client::client::builder", LevelFilter::OFF)
+        // It logs whole objects that do not decode, config and all. Each caller logs its own failures with their cause.
+        .with_target("kube_client::client", LevelFilter::OFF)
         .with_default(level.min(LevelFilter::WARN));
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false).with_timer(clock);
     let lines = if json { lines.json().flatten_event(true).with_span_list(false).boxed() } else { lines.boxed() };

@@ -103,7 +103,9 @@ impl<L: Kind> Pass<L> {
         let params = ListParams::default().labels(keys::legacy::NAME);
         let (pods, config_maps) =
             tokio::try_join!(self.pods.list_metadata(&params), self.config_maps.list_metadata(&params))?;
-        let pod_owners = pods.iter().flat_map(|pod| pod.owner_references());
+        // One that is terminating is never re-parented, and on a node that is down it never goes.
+        let staying = pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
+        let pod_owners = staying.flat_map(|pod| pod.owner_references());
         let mut owners = pod_owners.chain(config_maps.iter().flat_map(|config_map| config_map.owner_references()));
         Ok(owners.any(|owner| owner.kind == L::kind(&()) && owner.name == name))
     }

@@ -27,6 +27,7 @@ pub struct PreUpgrade {
 impl PreUpgrade {
     pub async fn run(self, client: Client) -> Result<()> {
         ensure!(syntax::is_label_value(&self.release), "--release is not the name of a Helm release");
+        ensure!(syntax::is_label_value(&self.app_name), "--app-name is not a label value");
         let deadline = self.target.deadline();
         let api = Api::<Deployment>::namespaced(client.clone(), &self.target.namespace);
         let deployments =
@@ -38,8 +39,13 @@ impl PreUpgrade {
             }
         }
         // Even when nothing was deleted: an earlier run may have timed out here.
-        let labels = format!("{CONTROL_PLANE},{INSTANCE}={}", self.release);
+        let labels = format!("{CONTROL_PLANE},{INSTANCE}={},{NAME} in ({})", self.release, self.app_names().join(","));
         self.target.wait_for_pods(&client, &labels, |pod| !is_ours(&pod.metadata), deadline).await
+    }
+
+    /// What this chart has been called. Other operators of an umbrella release carry all its other labels.
+    fn app_names(&self) -> [&str; 3] {
+        [&self.app_name, "nodewright", "skyhook-operator"]
     }
 
     /// Why the upgrade cannot roll over this Deployment.
@@ -47,7 +53,9 @@ impl PreUpgrade {
         let spec = deployment.spec.as_ref()?;
         // The selector, not the labels: Argo CD rewrites the instance label.
         let selector = spec.selector.match_labels.as_ref()?;
-        if selector.get(INSTANCE) != Some(&self.release) {
+        let is_this_chart = deployment.name_any() == self.target.deployment
+            || selector.get(NAME).is_some_and(|name| self.app_names().contains(&name.as_str()));
+        if selector.get(INSTANCE) != Some(&self.release) || !is_this_chart {
             None
         } else if !spec.template.metadata.as_ref().is_some_and(is_ours) {
             Some("it runs the Go operator")

@@ -213,6 +213,14 @@ fn the_go_operators_twin_is_adopted_as_it_is() {
 }
 
 #[test]
+fn a_skyhook_recreated_under_the_go_operator_with_a_spec_that_never_ran_is_not_complete() {
+    let recreated = skyhook("2.0.0", json!({"creationTimestamp": "2026-06-01T00:00:00Z"}));
+    let mut pair = beside(recreated, "1.0.0", json!({keys::MIRRORED_FROM: "tuning"}));
+    pair.finish_twin();
+    assert_eq!((pair.version().as_str(), pair.shown()), ("1.0.0", (Status::Blocked, "TwinOwnsSpec")));
+}
+
+#[test]
 fn pause_flows_only_when_it_changes_on_the_skyhook() {
     let mut pair = settled();
     pair.legacy.annotations_mut().insert(keys::legacy::PAUSE.into(), "true".into());

@@ -65,7 +65,10 @@ fn update<L: Legacy>(legacy: &L, twin: &L::Twin) -> Option<Patch> {
         annotations: metadata::digests(&annotations),
     };
     // The Go operator's twin is adopted as it is: only later changes flow.
-    let before = Stamp::of(twin).unwrap_or_else(|| now.clone());
+    // But a legacy object made after its twin may never have reached it, and must not read as delivered.
+    let is_newer = legacy.meta().creation_timestamp > twin.meta().creation_timestamp;
+    let source = if is_newer { String::new() } else { wanted.clone() };
+    let before = Stamp::of(twin).unwrap_or_else(|| Stamp { source, ..now.clone() });
 
     let mut patch = Guarded::of(twin.meta());
     patch.require(&["metadata", "annotations", STAMP], twin.annotations().get(STAMP));

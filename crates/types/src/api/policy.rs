@@ -48,7 +48,7 @@ pub struct DefaultCompartment {
     #[serde(default, skip_serializing_if = "is_default")]
     pub budget: Budget,
 
-    /// How batches grow. Without one there are no batches, and a freed slot is refilled at once.
+    /// How batches grow.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub strategy: Option<Strategy>,
 }
@@ -66,7 +66,7 @@ pub struct Compartment {
     /// The most nodes to work on at once.
     pub budget: Budget,
 
-    /// How batches grow.
+    /// How batches grow. Without one there are no batches, and a freed slot is refilled at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub strategy: Option<Strategy>,
 }

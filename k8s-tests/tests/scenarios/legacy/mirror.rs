@@ -213,11 +213,13 @@ fn a_skyhook_stored_under_a_laxer_schema_says_what_is_wrong_and_can_be_deleted()
         json!({"x-kubernetes-int-or-string": true});
     cluster.patch(CRD, "skyhooks.skyhook.nvidia.com", json!({"spec": lax["spec"]}));
     let mut odd = skyhook("odd", json!({"priority": "high"}));
+    odd["spec"]["packages"]["tool"] = package("1.0.0");
+    odd["spec"]["packages"]["tool"]["configMap"] = json!({"token": "not-for-logs"});
     odd["metadata"]["finalizers"] = json!(["skyhook.nvidia.com/skyhook"]);
     cluster.wait("the schema to be served", || cluster.try_apply(&odd).is_ok());
     cluster.apply(&skyhook("tuning", spec("1.0.0")));
     cluster.add_nodes(1);
-    cluster.start_operator();
+    let operator = cluster.start_operator();
 
     let message = wait_mirrored(&cluster, "odd", "CreateFailed");
     assert!(message.contains("spec.priority"), "{message}");
@@ -225,6 +227,7 @@ fn a_skyhook_stored_under_a_laxer_schema_says_what_is_wrong_and_can_be_deleted()
     cluster.assert_quiet();
     cluster.delete(SKYHOOK, "odd");
     cluster.wait_gone(SKYHOOK, "odd");
+    assert!(!operator.log().contains("not-for-logs"));
 }
 
 #[test]

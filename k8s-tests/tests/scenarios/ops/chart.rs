@@ -104,6 +104,26 @@ fn hooks_run_the_operators_image_of_the_charts_version_and_join_no_service() {
 }
 
 #[test]
+fn hooks_run_on_rollback_and_the_network_policy_covers_them_unless_it_is_turned_off() {
+    let chart = Rendered::chart(&[]);
+    let events = &chart.get("Job", "nodewright-selector-migration")["metadata"]["annotations"]["helm.sh/hook"];
+    assert_eq!(events, "pre-upgrade,pre-rollback");
+    let policy = chart.get("NetworkPolicy", "nodewright-controller-manager-allow-all");
+    for workload in chart.all("Job").chain([chart.deployment()]) {
+        for (key, value) in policy["spec"]["podSelector"]["matchLabels"].as_object().unwrap() {
+            assert_eq!(&workload["spec"]["template"]["metadata"]["labels"][key], value, "{}", name_of(workload));
+        }
+    }
+    assert_eq!(Rendered::chart(&["networkPolicy.enabled=false"]).all("NetworkPolicy").count(), 0);
+}
+
+#[test]
+fn on_the_host_network_an_old_pod_makes_way_for_the_new_one() {
+    let chart = Rendered::chart(&["useHostNetwork=true"]);
+    assert_eq!(chart.deployment()["spec"]["strategy"]["rollingUpdate"], json!({"maxSurge": 0, "maxUnavailable": 1}));
+}
+
+#[test]
 fn the_limit_range_the_budget_and_the_webhooks_can_be_turned_off() {
     for off in ["limitRange=null", "limitRange=false"] {
         let chart =

@@ -39,8 +39,9 @@ fn deploy(cluster: &Cluster, deployment: &Value) {
     cluster.add_workload(pod.with(json!({"metadata": deployment["spec"]["template"]["metadata"]})));
 }
 
-fn go_operator(name: &str, release: &str) -> Value {
-    let labels = json!({"control-plane": "controller-manager", "app.kubernetes.io/instance": release});
+fn go_operator(name: &str, release: &str, chart: &str) -> Value {
+    let labels = json!({"control-plane": "controller-manager", "app.kubernetes.io/instance": release,
+        "app.kubernetes.io/name": chart});
     json!({
         "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "labels": labels},
         "spec": {"selector": {"matchLabels": labels}, "template": {
@@ -73,8 +74,9 @@ fn pre_upgrade_stops_only_this_releases_go_operator_and_waits_for_its_pods() {
     let cluster = Cluster::start();
     cluster.add_nodes(1);
     let chart = Rendered::chart(&[]);
-    deploy(&cluster, &go_operator("old", "main"));
-    deploy(&cluster, &go_operator("neighbour", "other"));
+    deploy(&cluster, &go_operator("old", "main", "skyhook-operator"));
+    deploy(&cluster, &go_operator("neighbour", "other", "skyhook-operator"));
+    deploy(&cluster, &go_operator("sibling", "main", "network-operator"));
 
     let unreadable = without(Rendered::chart(&[]), PRE_UPGRADE, "deployments", "list");
     fails(start_hook(&cluster, &unreadable, PRE_UPGRADE), "could not list Deployments");
@@ -88,7 +90,7 @@ fn pre_upgrade_stops_only_this_releases_go_operator_and_waits_for_its_pods() {
     let hook = start_hook(&cluster, &chart, PRE_UPGRADE);
     cluster.delete(POD, "old");
     succeeds(hook);
-    assert!(cluster.find(DEPLOYMENT, "neighbour").is_some());
+    assert!(["neighbour", "sibling"].iter().all(|name| cluster.find(DEPLOYMENT, name).is_some()));
 }
 
 #[test]
