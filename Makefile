@@ -18,7 +18,7 @@ export BUILDER FILE K8S_BIN TOOLS_DIR
 
 BIN := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 
-.PHONY: help build tools binaries test demo bench soak lint generate static images push install e2e bench-kubelets
+.PHONY: help build tools test demo bench soak lint generate static images push install e2e bench-kubelets
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,23 +29,27 @@ build: ## Build the operator, the agent and the kubectl plugin into target/relea
 tools: ## Install the Kubernetes programs that the tests run
 	@$(INSTALL_TOOLS)
 
-binaries: tools
-	cargo build --locked --workspace --profile $(PROFILE)
+# A release program takes a while to link, so each target builds only what it runs.
+programs = cargo build --locked --workspace --profile $(PROFILE) $(addprefix --bin ,nodewright-operator $(1))
 
 test: tools ## Run the unit tests, and the scenarios on a real API server (ARGS="drains::" picks some)
 	cargo build --locked --workspace --all-targets
 	cargo test --locked --workspace --no-fail-fast $(ARGS)
 
-demo: binaries ## Roll out a manifest over simulated GPU nodes (FILE=my.yaml; KEEP=1 leaves the cluster up)
+demo: tools ## Roll out a manifest over simulated GPU nodes (FILE=my.yaml; KEEP=1 leaves the cluster up)
+	$(call programs,kubectl-nodewright demo)
 	@$(BIN)/demo $(if $(KEEP),--keep) $(ARGS) -- "$$FILE"
 
-bench: binaries ## Measure the operator from outside (ARGS="--help" lists the work and sizes)
+bench: tools ## Measure the operator from outside (ARGS="--help" lists the work and sizes)
+	$(call programs,kubectl-nodewright nodewright-agent bench)
 	@$(BIN)/bench $(ARGS)
 
-bench-kubelets: static binaries ## Measure rollouts on the lab's real kubelets (needs root)
+bench-kubelets: static tools ## Measure rollouts on the lab's real kubelets (needs root)
+	$(call programs,nodewright-agent lab bench)
 	@$(BIN)/lab $(BIN)/bench kubelets $(ARGS)
 
-soak: binaries ## Run rebooting rollouts under faults for a long time (ARGS="--minutes 60 --seed 7")
+soak: tools ## Run rebooting rollouts under faults for a long time (ARGS="--minutes 60 --seed 7")
+	$(call programs,soak)
 	@$(BIN)/soak $(ARGS)
 
 # The flag reaches only the last crate, so the dependencies of an ordinary build are reused.
@@ -71,7 +75,8 @@ install: push ## Build, push, and install with Helm into kubectl's current clust
 	  --set-string "controllerManager.manager.agent.repository=$(REGISTRY)/agent" \
 	  --set-string "controllerManager.manager.image.tag=$(TAG),controllerManager.manager.agent.tag=$(TAG)" $(ARGS)
 
-e2e: static binaries ## Install and test it on real kubelets: a lab (needs root), or E2E_CONTEXT=name E2E_REGISTRY=host/path
+e2e: static tools ## Install and test it on real kubelets: a lab (needs root), or E2E_CONTEXT=name E2E_REGISTRY=host/path
+	$(call programs,kubectl-nodewright lab)
 	cargo test --locked --workspace --profile $(PROFILE) --test e2e \
 	  --config "target.'cfg(all())'.runner=['$(abspath $(BIN))/lab']" -- --ignored --test-threads=1 $(ARGS)
 

@@ -7,7 +7,9 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::OwnerReference,
 };
 use nodewright_types::{
-    NodeWright, NodeWrightSpec, Package, keys, names, selector, taint, text,
+    NodeWright, NodeWrightSpec, Package,
+    keys::{self, Prefix},
+    names, selector, taint, text,
     validation::{self, Context},
     window::Windows,
 };
@@ -42,6 +44,8 @@ pub struct Resource {
     /// The taints that a node may have and still be worked on.
     pub tolerations: Vec<Toleration>,
     pub(crate) inheritance: Inheritance,
+    /// Whether it selects or groups nodes by a label that we write, such as another NodeWright's status.
+    pub(crate) reads_our_labels: bool,
     selector_is_valid: bool,
 }
 
@@ -76,7 +80,12 @@ impl Resource {
             (name.clone(), Config { config_map, digest: ConfigDigest::of(files) })
         };
         let protects = has_interrupts(&spec) && !selector::is_empty(&spec.pod_non_interrupt_labels);
+        let compartments = budget::compartments(&spec, policy);
+        let selectors = compartments.iter().flat_map(|it| &it.selector).chain([&spec.node_selectors]);
+        let is_ours = |key: &str| Prefix::ALL.iter().any(|prefix| prefix.strip(key).is_some());
+        let reads_our_labels = selectors.flat_map(selector::keys).chain(spec.topology_key()).any(is_ours);
         Self {
+            reads_our_labels,
             name: view.name.clone(),
             uid: view.uid.clone(),
             generation: view.generation,
@@ -85,7 +94,7 @@ impl Resource {
             deleting: view.deleted_at.is_some(),
             fault: view.decode_error.clone().map(Fault::Undecodable).or(invalid),
             policy_fault,
-            compartments: budget::compartments(&spec, policy),
+            compartments,
             resets_batches: spec.resets_batch_state(policy),
             windows: Windows::parse(&spec.maintenance_windows).unwrap_or_default(),
             protection_query: selector::to_query(&spec.pod_non_interrupt_labels).ok().filter(|_| protects),

@@ -11,6 +11,7 @@ use crate::{
     Settings,
     ledger::{Corrupt, Ledger},
     legacy::takeover,
+    node,
     observed::{Name, NodeView},
     record::{Record, Slot},
     resource::Resource,
@@ -62,6 +63,8 @@ pub struct Standing {
     /// Whether the Node carries anything that goes when the NodeWright does.
     pub marked: bool,
     pub trace: takeover::Trace,
+    /// Whether it is complete or merely waiting, and the Node says just that. Set only by [`Self::assess`].
+    pub at_rest: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,7 +82,9 @@ impl Standing {
         let ledger = Ledger::read(node, resource);
         let is_involved =
             resource.selects(node) || is_marked(node, &resource.name) || ledger.as_ref().is_ok_and(Ledger::is_held);
-        is_involved.then(|| Self::of(node, resource, ledger.as_ref(), settings))
+        let standing = is_involved.then(|| Self::of(node, resource, ledger.as_ref(), settings))?;
+        let at_rest = ledger.is_ok_and(|ledger| node::is_at_rest(node, resource, &ledger, &standing));
+        Some(Self { at_rest, ..standing })
     }
 
     pub(crate) fn of(

@@ -2,7 +2,7 @@
 
 use nodewright_types::keys::{self, NodeCondition, NodeKey, Prefix};
 
-use super::{Draft, Pass, Visit, visit::write_progress};
+use super::{Draft, Pass, Visit, writing::write_progress};
 use crate::{
     record::Record,
     resource::{Fault, Resource},

@@ -13,6 +13,7 @@ mod service;
 mod slot;
 mod stages;
 mod visit;
+mod writing;
 
 use std::collections::BTreeSet;
 
@@ -26,6 +27,7 @@ pub(crate) use patch::Draft;
 pub use patch::{NodeCondition, NodePatch};
 pub use plan::{Eviction, Launch, NodePlan, PodRef, Timing};
 pub(crate) use visit::Visit;
+pub(crate) use writing::is_at_rest;
 
 use crate::{
     observed::{NodeView, ResourceView, Workload},

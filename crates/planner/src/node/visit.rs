@@ -1,11 +1,9 @@
 //! One NodeWright's part of a node's plan: record what happened, then start what may start.
 
-use nodewright_types::{
-    State, Status,
-    keys::{self, NodeCondition, Prefix},
+use super::{
+    Pass, PodRef, owes_uninstall,
+    writing::{write_ledger, write_status},
 };
-
-use super::{Draft, Pass, PodRef, owes_uninstall};
 use crate::{
     event::{Event, EventKind},
     ledger::Ledger,
@@ -13,7 +11,6 @@ use crate::{
     observed::{NodeView, PackagePod},
     record::Run,
     resource::Resource,
-    settings::OPERATOR_VERSION,
     standing::Standing,
     work::Work,
     world::Rollout,
@@ -34,6 +31,11 @@ pub(crate) struct Visit<'a, 'p> {
 /// Returns the standing that the node will have once the patch is stored.
 pub(super) fn visit<'a>(pass: &mut Pass<'a>, rollout: &'a Rollout) -> Standing {
     let (node, resource) = (pass.node, &*rollout.resource);
+    let mut pods = pass.world.pods_on(&node.name).iter().filter(|pod| pod.resource == *resource.name);
+    let is_undisturbed = rollout.grant(&node.name).is_none() && pods.all(PackagePod::has_succeeded);
+    if let Some(standing) = rollout.standing(&node.name).filter(|standing| standing.at_rest && is_undisturbed) {
+        return standing.clone();
+    }
     let ledger = Ledger::read(node, resource);
     let before = Standing::of(node, resource, ledger.as_ref(), &pass.world.settings);
     let may_clean = resource.deleting && !owes_uninstall(resource, &before);
@@ -82,7 +84,7 @@ impl<'a> Visit<'a, '_> {
         if self.may_clean(&standing) {
             self.clean();
         } else {
-            self.write(&standing);
+            write_ledger(&mut self.pass.draft, self.resource, &self.ledger, &standing, self.rollout.is_complete());
         }
         takeover::prune(&mut self);
         standing
@@ -139,46 +141,4 @@ impl<'a> Visit<'a, '_> {
             }
         }
     }
-
-    fn write(&mut self, standing: &Standing) {
-        let (name, ledger, draft) = (&*self.resource.name, &self.ledger, &mut self.pass.draft);
-        write_progress(draft, name, ledger);
-        draft.set_flag(&keys::cordon(name), ledger.cordon);
-        draft.set_annotation(&keys::drain_start(name), ledger.drain_start.map(|it| format!("{it:.9}")).as_deref());
-        let blockers = serde_json::to_string(&ledger.blockers).ok().filter(|_| !ledger.blockers.is_empty());
-        draft.set_annotation(&keys::drain_blocked(name), blockers.as_deref());
-        // A node that was deselected, and is about to be cleaned, has no work only because nobody asks for any.
-        let status = if standing.is_member() {
-            standing.status(self.resource, self.rollout.is_complete())
-        } else {
-            Status::Waiting
-        };
-        let is_erroring =
-            standing.progress.iter().flatten().any(|it| matches!(it.state, State::Erroring | State::Unknown));
-        write_status(draft, name, status, standing.is_member() && standing.is_complete(), is_erroring);
-    }
-}
-
-pub(super) fn write_progress(draft: &mut Draft, resource: &str, ledger: &Ledger) {
-    let state_key = keys::node_state(resource);
-    if !ledger.state.is_empty() || draft.annotation(&state_key).is_some() {
-        draft.set_annotation(&state_key, Some(&ledger.state.to_json()));
-    }
-    if draft.annotation(&keys::version(resource)).is_none() {
-        draft.set_annotation(&keys::version(resource), Some(OPERATOR_VERSION));
-    }
-    if let Ok(record) = serde_json::to_string(&ledger.record) {
-        draft.set_annotation(&keys::record(resource), Some(&record));
-    }
-}
-
-fn write_status(draft: &mut Draft, resource: &str, status: Status, is_complete: bool, is_erroring: bool) {
-    draft.set_annotation(&keys::status(resource), Some(status.as_str()));
-    draft.set_label(&keys::status(resource), Some(status.as_str()));
-    let reason = if is_complete { "Complete" } else { "Incomplete" };
-    let message = || format!("NodeWright {resource} Ready");
-    draft.set_condition(NodeCondition::NotReady.key(Prefix::Current, resource), !is_complete, reason, message);
-    let reason = if is_erroring { "Package(s) Erroring or Unknown" } else { "Not Erroring" };
-    let message = || format!("Package Erroring or Unknown for {resource}");
-    draft.set_condition(NodeCondition::Erroring.key(Prefix::Current, resource), is_erroring, reason, message);
 }

@@ -13,6 +13,7 @@ use kube::api::ObjectMeta;
 use serde::{Deserialize, Deserializer};
 
 pub use node::NodeView;
+pub(crate) use node::owner_of;
 pub use package_pod::{ATTEMPT_LABEL, Container, ContainerState, PackageAnnotation, PackagePod, RUN_LABEL, Trouble};
 pub use resource::{PolicyView, ResourceView, StoredStatus, status_digest};
 pub(crate) use strings::Interner;

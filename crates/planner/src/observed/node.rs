@@ -5,7 +5,10 @@ use k8s_openapi::{
     api::core::v1::{Node, Taint},
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
-use nodewright_types::selector;
+use nodewright_types::{
+    keys::{self, NodeCondition, NodeKey},
+    selector,
+};
 use serde::Deserialize;
 
 use super::{Condition, Name, StringMap, View};
@@ -41,9 +44,28 @@ impl NodeView {
         selector::matches(labels, |key| self.labels.get(key))
     }
 
+    /// The maps that hold each NodeWright's keys.
+    pub(crate) fn keyed(&self) -> [&StringMap; 3] {
+        [&self.labels, &self.annotations, &self.conditions]
+    }
+
+    /// The NodeWrights whose keys have changed since `earlier`, provided that nothing else has but our summary label.
+    pub(crate) fn only_progress_since(&self, earlier: &Self) -> Option<Vec<String>> {
+        let is_same_host = (self.unschedulable, &self.boot_id, &self.taints, &self.allocatable)
+            == (earlier.unschedulable, &earlier.boot_id, &earlier.taints, &earlier.allocatable);
+        let maps = self.keyed().into_iter().zip(earlier.keyed());
+        let changed = maps.flat_map(|(now, before)| now.differing_keys(before)).filter(|key| *key != keys::STATUS);
+        changed.map(|key| owner_of(key).map(str::to_owned)).collect::<Option<_>>().filter(|_| is_same_host)
+    }
+
     pub fn has_booted_since(&self, boot_id: &str) -> bool {
         !self.boot_id.is_empty() && self.boot_id != boot_id
     }
+}
+
+/// The NodeWright that a label, an annotation or a condition belongs to.
+pub(crate) fn owner_of(key: &str) -> Option<&str> {
+    NodeKey::parse(key).map(|(.., owner)| owner).or_else(|| NodeCondition::parse(key).map(|(.., owner)| owner))
 }
 
 impl View for NodeView {

@@ -37,6 +37,23 @@ impl StringMap {
         self.iter().map(|(key, _)| key)
     }
 
+    pub fn keys_under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a str> {
+        let first = self.0.partition_point(|(key, _)| **key < *prefix);
+        self.0[first..].iter().map(|(key, _)| &**key).take_while(move |key| key.starts_with(prefix))
+    }
+
+    /// The keys that only one of the two maps has, or that they give different values.
+    pub fn differing_keys<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
+        let (mut mine, mut theirs) = (self.0.iter().peekable(), other.0.iter().peekable());
+        std::iter::from_fn(move || {
+            while mine.next_if(|pair| theirs.next_if_eq(pair).is_some()).is_some() {}
+            let key = [mine.peek(), theirs.peek()].into_iter().flatten().map(|&(key, _)| key).min()?;
+            mine.next_if(|(candidate, _)| candidate == key);
+            theirs.next_if(|(candidate, _)| candidate == key);
+            Some(&**key)
+        })
+    }
+
     /// A copy with the given keys set, or removed where the value is `None`.
     pub fn with<'a>(&self, changes: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Self {
         let mut map: BTreeMap<_, _> = self.0.iter().cloned().collect();
@@ -89,6 +106,14 @@ impl Interner {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn differing_keys_are_those_added_removed_or_changed() {
+        let one = StringMap::from_iter([("a", "1"), ("b", "1"), ("c", "1"), ("e", "1")]);
+        let other = StringMap::from_iter([("b", "1"), ("c", "2"), ("d", "1"), ("e", "1"), ("f", "1")]);
+        assert_eq!(one.differing_keys(&other).collect::<Vec<_>>(), ["a", "c", "d", "f"]);
+        assert_eq!(one.differing_keys(&one).count(), 0);
+    }
 
     #[test]
     fn strings_that_no_node_carries_any_more_are_dropped() {

@@ -46,7 +46,7 @@ impl World {
                 self.due.resources.insert(rollout.resource.name.clone());
             }
             self.due.nodes.extend(outcome.grants.keys().cloned().chain(outcome.split));
-            rollout.grants.extend(outcome.grants);
+            rollout.add_grants(outcome.grants);
             rollout.waits = outcome.waits;
             rollout.allocation_due = false;
             // A window that closes grants nothing, but changes what the waiting nodes wait for.
@@ -76,7 +76,7 @@ fn line_up<'a>(world: &'a World, rollout: &'a Rollout) -> Vec<Candidate<'a>> {
         return Vec::new();
     }
     let mut units: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (node, standing) in rollout.standings().filter(|(node, it)| it.wants_slot() && rollout.grant(node).is_none()) {
+    for (node, standing) in rollout.unserved() {
         let is_free = || world.held_by(rollout, node).is_none() && !world.is_taken_by_go(node);
         if standing.begun || standing.domain.is_some() || is_free() {
             units.entry(Unit::of(node, standing)).or_default().push((node, standing));

@@ -130,8 +130,9 @@ impl World {
         if self.nodes.get(&name).is_none_or(|known| known.labels != node.labels) {
             self.follow_protected_node(&name);
         }
+        let progressed = self.nodes.get(&name).and_then(|known| node.only_progress_since(known));
         self.nodes.insert(name.clone(), node);
-        self.reassess_node(&name);
+        self.reassess_node(&name, progressed.as_deref());
     }
 
     /// Takes in a reply, which must not bring back a node that the watch has since seen deleted.
@@ -146,13 +147,18 @@ impl World {
         self.refusals.remove(&name);
         self.follow_protected_node(&name);
         self.fleet_changed();
-        self.reassess_node(&name);
+        self.reassess_node(&name, None);
     }
 
-    fn reassess_node(&mut self, name: &Name) {
+    /// A change that is only the progress of some NodeWrights leaves the others where they stand.
+    fn reassess_node(&mut self, name: &Name, progressed: Option<&[String]>) {
         self.due.nodes.insert(name.clone());
         for index in 0..self.rollouts.len() {
-            self.reassess(index, name);
+            let resource = &self.rollouts[index].resource;
+            if resource.reads_our_labels || progressed.is_none_or(|names| names.iter().any(|it| *it == *resource.name))
+            {
+                self.reassess(index, name);
+            }
         }
     }
 

@@ -25,6 +25,8 @@ pub struct Rollout {
     outstanding: usize,
     /// Slots that count already, though their Nodes do not show them yet.
     pub(crate) grants: BTreeMap<Name, Grant>,
+    /// The nodes that want a slot and have no grant.
+    unserved: BTreeSet<Name>,
     pub(crate) waits: BTreeMap<Name, Wait>,
     /// For waiting nodes behind the runtime-required taint, whether a drain would find nothing to do.
     pub(crate) emptiness: BTreeMap<Name, bool>,
@@ -60,6 +62,7 @@ impl Rollout {
             domains: BTreeMap::new(),
             outstanding: 0,
             grants: BTreeMap::new(),
+            unserved: BTreeSet::new(),
             waits: BTreeMap::new(),
             emptiness: BTreeMap::new(),
             config_error: None,
@@ -112,6 +115,15 @@ impl Rollout {
         standing.begun || (standing.holds_drain_slot() && self.mates(standing).any(has_begun))
     }
 
+    pub(crate) fn unserved(&self) -> impl Iterator<Item = (&Name, &Standing)> {
+        self.unserved.iter().filter_map(|node| self.standings.get_key_value(node))
+    }
+
+    pub(crate) fn add_grants(&mut self, grants: BTreeMap<Name, Grant>) {
+        self.unserved.retain(|node| !grants.contains_key(node));
+        self.grants.extend(grants);
+    }
+
     pub fn grant(&self, node: &str) -> Option<&Grant> {
         self.grants.get(node)
     }
@@ -135,6 +147,11 @@ impl Rollout {
 
     pub(super) fn update(&mut self, node: &Name, new: Option<Standing>, node_exists: bool, due: &mut Due) -> Change {
         self.settle_grant(node, new.as_ref(), node_exists, due);
+        if new.as_ref().is_some_and(Standing::wants_slot) && !self.grants.contains_key(node) {
+            self.unserved.insert(node.clone());
+        } else {
+            self.unserved.remove(node);
+        }
         // A status reports boot IDs and a deletion waits for taints, and a standing holds neither.
         if new.is_some() || self.standings.contains_key(node) {
             due.resources.insert(self.resource.name.clone());

@@ -105,3 +105,12 @@ fn a_pause_lets_running_steps_finish_starts_nothing_and_holds_later_nodewrights(
     assert_eq!(cluster.kubelet().stages("gpu-0", "kernel"), INSTALL_WITH_INTERRUPT);
     cluster.safety().assert_safe(1).assert_reboots(&nodes, 1);
 }
+
+#[test]
+fn a_nodewright_may_select_nodes_by_the_status_label_of_another() {
+    let (cluster, _) = start(1);
+    cluster.apply(&simple("follower", json!({"nodeSelectors": {"matchLabels": {key("status_leader"): "complete"}}})));
+    assert_eq!(cluster.wait_complete("follower")["status"]["completeNodes"], "0/0");
+    cluster.apply(&simple("leader", json!({})));
+    cluster.wait_node("gpu-0", "follower", "complete");
+}

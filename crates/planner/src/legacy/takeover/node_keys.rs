@@ -6,7 +6,7 @@ use super::chores::window_end;
 use crate::{
     legacy::handover::is_go_version,
     node::{Draft, Pass, Visit},
-    observed::NodeView,
+    observed::{NodeView, owner_of},
     settings::OPERATOR_VERSION,
 };
 
@@ -14,11 +14,10 @@ use crate::{
 const IGNORE_COPIED: &str = "nodewright.nvidia.com/legacyIgnore";
 
 pub(super) fn has_legacy_keys(node: &NodeView, resource: &str) -> bool {
-    let mut all = [&node.annotations, &node.labels, &node.conditions].into_iter().flat_map(|map| map.keys());
-    all.any(|key| {
-        let owner = || NodeKey::parse(key).map(|it| it.2).or_else(|| NodeCondition::parse(key).map(|it| it.2));
-        Prefix::Legacy.strip(key).is_some() && owner() == Some(resource)
-    })
+    node.keyed()
+        .into_iter()
+        .flat_map(|map| map.keys_under(Prefix::Legacy.as_str()))
+        .any(|key| owner_of(key) == Some(resource))
 }
 
 /// The `ignore` label as it is once a change to the legacy one has been carried over.
