@@ -97,12 +97,13 @@ pub fn owner<L: Legacy>(legacy: &L, twin: &L::Twin) -> Owner {
     if twin.annotations().get(keys::MIRRORED_FROM) != legacy.meta().name.as_ref() {
         return Owner::Foreign;
     }
-    let held = twin.fingerprint();
-    if Stamp::of(twin).is_some_and(|stamp| stamp.stored == held) || held == legacy.fingerprint() {
-        Owner::Legacy
-    } else {
-        Owner::Twin
-    }
+    if is_claimed::<L>(twin) || twin.fingerprint() == legacy.fingerprint() { Owner::Legacy } else { Owner::Twin }
+}
+
+/// Whether the mirror has noted the twin's spec as its own. Until it has, a legacy edit would leave the two differing
+/// with nothing to show that they once agreed, and would never be delivered.
+pub fn is_claimed<L: Legacy>(twin: &L::Twin) -> bool {
+    Stamp::of(twin).is_some_and(|stamp| stamp.stored == twin.fingerprint())
 }
 
 /// Whether the twin has the legacy object's present spec, or had it and was edited from there.

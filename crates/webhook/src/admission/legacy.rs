@@ -1,7 +1,7 @@
 //! What is particular to the `skyhook.nvidia.com` group, whose objects are fronts for same-name twins.
 
 use kube::Resource;
-use nodewright_planner::legacy::{Legacy, Link, Owner, Specified, owner};
+use nodewright_planner::legacy::{Legacy, Link, Owner, Specified, is_claimed, owner};
 use nodewright_types::keys::{self, Prefix};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
@@ -37,6 +37,11 @@ impl Admission {
                 }
                 None => Ok(Reach::Ignored(diverged)),
             },
+            Owner::Legacy if old.is_some() && !is_claimed::<L>(&twin) && new.fingerprint() != twin.fingerprint() => {
+                Err(Denial::Invalid(
+                    "the mirror has yet to take up its twin, so this edit would be lost; try again".into(),
+                ))
+            }
             Owner::Twin | Owner::Legacy => Ok(Reach::Flows(Some(twin.spec().clone()))),
         }
     }

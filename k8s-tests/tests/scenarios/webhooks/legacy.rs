@@ -45,6 +45,27 @@ fn legacy_edits_flow_until_the_twin_is_edited_and_again_once_the_two_agree() {
 }
 
 #[test]
+fn an_edit_that_the_mirror_could_not_deliver_is_refused_until_it_can() {
+    let cluster = Cluster::start();
+    let mut twin = nodewright("os", json!({"packages": {"driver": package("1.0.0")}}));
+    twin["metadata"]["annotations"] = json!({key("mirrored-from"): "os"});
+    cluster.create(&twin);
+    cluster.apply(&skyhook("os", twin["spec"].take()));
+    // Someone else leads, so this replica admits but does not mirror.
+    let lease = json!({"holderIdentity": "another", "leaseDurationSeconds": 3600});
+    let metadata = json!({"name": "3c22c1ae.nvidia.com", "namespace": NAMESPACE});
+    cluster
+        .create(&json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": lease}));
+    cluster.operator().leader_election().webhooks().start();
+
+    let edit = || cluster.try_apply(&skyhook("os", json!({"packages": {"driver": package("2.0.0")}})));
+    assert_denied(edit(), &["would be lost; try again"]);
+    cluster.patch(LEASE, "3c22c1ae.nvidia.com", json!({"spec": {"holderIdentity": null}}));
+    cluster.wait("the edit to be accepted", || edit().is_ok());
+    wait_twin(&cluster, NODEWRIGHT, "os", "/spec/packages/driver/version", json!("2.0.0"));
+}
+
+#[test]
 fn a_twin_may_be_written_before_the_twin_of_its_policy() {
     let cluster = serving_cluster();
     cluster.apply(&legacy_policy("slow", policy_spec(1)));
