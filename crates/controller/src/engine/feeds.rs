@@ -75,10 +75,7 @@ pub(super) fn all(engine: &Arc<Engine>) -> Vec<Feed> {
     let pods = Handlers::<Slim<PackagePod>> {
         observe: |world, pod| world.observe_pod(pod.view),
         forget: |world, pod| world.forget_pod(&pod.view),
-        retain: |world, listed| {
-            let gone: Vec<_> = world.pods().filter(|pod| !listed.contains(&*pod.name)).cloned().collect();
-            gone.iter().for_each(|pod| world.forget_pod(pod));
-        },
+        retain: |world, listed| world.retain_pods(|name| listed.contains(name)),
     };
     let config_maps = Handlers::<PartialObjectMeta<ConfigMap>> {
         observe: |world, it| {

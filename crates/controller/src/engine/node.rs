@@ -9,7 +9,8 @@ use kube::{
     api::{ListParams, Patch, PatchParams},
 };
 use nodewright_planner::{
-    node::{NodePatch, NodePlan, Timing, plan_node},
+    World,
+    node::{Launch, NodePatch, NodePlan, Timing, plan_node},
     observed::{Name, NodeView, Slim, Workload},
 };
 
@@ -20,6 +21,9 @@ use super::{
     queue::Reconciled,
     resource, until, workloads,
 };
+
+/// A Pod that was said to exist may come and go in a gap of the watch, with no event at all.
+const UNSEEN_POD_RECHECK: Duration = Duration::from_secs(5);
 
 pub(super) async fn reconcile(engine: Arc<Engine>, name: Name) -> Reconciled {
     let plan_with =
@@ -48,7 +52,11 @@ pub(super) async fn reconcile(engine: Arc<Engine>, name: Name) -> Reconciled {
     }
     announce(&engine, &name, &plan);
     act(&engine, &name, &plan).await?;
-    Ok(plan.wake_at.map(until))
+    let is_unseen = |world: &World| {
+        let is_seen = |launch: &Launch| world.pods_on(&name).iter().any(|pod| pod.run == Some(launch.run));
+        !plan.launches.iter().all(is_seen)
+    };
+    Ok(plan.wake_at.map(until).into_iter().chain(engine.read(is_unseen).then_some(UNSEEN_POD_RECHECK)).min())
 }
 
 /// The Node is read before its pods, so an empty list shows that nothing landed ahead of the cordon.

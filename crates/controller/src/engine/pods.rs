@@ -10,6 +10,7 @@ use kube::{
     core::Request,
 };
 use nodewright_planner::{
+    World,
     node::{Launch, PodRef},
     observed::{Name, PackagePod, Slim},
 };
@@ -33,24 +34,34 @@ pub(super) async fn create(engine: &Engine, node: &Name, Launch { run, pod }: &L
         let request = Request::new(pods(engine).resource_url()).create(&PostParams::default(), body);
         engine.clients.retrying.request::<PackagePod>(request.map_err(kube::Error::BuildRequest)?).await
     };
+    let lists = engine.read(World::pod_lists);
     let result = unless(&[CONFLICT], send.await);
     if let Some(cause) = refusal(&result) {
         tracing::warn!(%node, pod = name, cause, "the API server refused a package pod");
         engine.update(|world| world.note_pod_refused(node, *run, cause));
     } else if let Some(created) = result.to("create pod", name)? {
         tracing::debug!(%node, pod = name, "created a package pod");
-        engine.update(|world| world.refresh_pod(created));
+        take_reply(engine, created, lists);
     }
     Ok(())
 }
 
 pub(super) async fn stop(engine: &Engine, PodRef { name, uid }: &PodRef) -> Result<(), Error> {
     let patch = Patch::Merge(json!({"metadata": {"uid": uid}, "spec": {"activeDeadlineSeconds": 1}}));
+    let lists = engine.read(World::pod_lists);
     let result = pods(engine).patch(name, &PatchParams::default(), &patch).await;
     if let Some(stopped) = unless(&[NOT_FOUND, CONFLICT], result).to("stop pod", name)? {
-        engine.update(|world| world.refresh_pod(stopped.view));
+        take_reply(engine, stopped.view, lists);
     }
     Ok(())
+}
+
+fn take_reply(engine: &Engine, pod: PackagePod, lists_at_request: u64) {
+    engine.update(|world| {
+        if world.pod_lists() == lists_at_request {
+            world.refresh_pod(pod);
+        }
+    });
 }
 
 pub(super) async fn delete(

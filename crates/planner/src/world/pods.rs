@@ -18,6 +18,7 @@ pub(super) struct Pods {
     by_node: BTreeMap<Name, Vec<PackagePod>>,
     /// The newest version that the watch has delivered.
     watched_through: String,
+    lists: u64,
 }
 
 /// Pods that no node's plan needs any more.
@@ -45,6 +46,19 @@ impl World {
     pub fn refresh_pod(&mut self, pod: PackagePod) {
         if is_older(&self.pods.watched_through, &pod.resource_version) {
             self.store_pod(pod);
+        }
+    }
+
+    /// Counts finished lists. A reply to a request from before one is void: no watch would report that Pod's deletion.
+    pub fn pod_lists(&self) -> u64 {
+        self.pods.lists
+    }
+
+    /// Forgets the Pods that a list did not show.
+    pub fn retain_pods(&mut self, is_listed: impl Fn(&str) -> bool) {
+        self.pods.lists += 1;
+        for pod in self.pods().filter(|pod| !is_listed(&pod.name)).cloned().collect::<Vec<_>>() {
+            self.forget_pod(&pod);
         }
     }
 

@@ -139,3 +139,25 @@ fn a_node_that_admission_will_not_let_us_write_is_named_and_holds_up_no_other() 
     cluster.wait_complete(OS);
     cluster.wait_eq("the condition", || cluster.condition(OS, "NodeWriteRefused"), None);
 }
+
+#[test]
+fn a_pod_that_comes_and_goes_unseen_by_the_watch_is_created_again() {
+    let cluster = Cluster::start();
+    cluster.add_nodes(1);
+    let operator = cluster.start_operator();
+    let applying = cluster.kubelet().hold(on().stage("apply").times(1));
+    install(&cluster, json!({}));
+    cluster.wait_hit(&applying, 1);
+    operator.kill();
+    // Without our labels, a pod of the same name refuses the create and is invisible to the watch.
+    let name = cluster.kubelet().runs().remove(0).pod;
+    cluster.delete(POD, &name);
+    cluster.wait_gone(POD, &name);
+    cluster.add_workload(Workload::new(&name, "gpu-0").namespace(NAMESPACE));
+    operator.respawn();
+    let is_refused = |call: &Call| call.resource == "pods" && call.verb == "create" && call.code == 409;
+    cluster.wait("the create to be refused", || cluster.operator_writes().iter().any(is_refused));
+    cluster.settle();
+    cluster.delete(POD, &name);
+    cluster.wait_complete(OS);
+}
