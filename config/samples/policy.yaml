@@ -37,7 +37,7 @@ spec:
   packages:
     sysctls:
       image: ghcr.io/nvidia/skyhook-packages/tuning
-      version: 1.1.6
+      version: 1.1.4
       configMap:
         sysctl.conf: |
           fs.inotify.max_user_instances=8192

@@ -14,7 +14,7 @@ spec:
   packages:
     tuning:
       image: ghcr.io/nvidia/skyhook-packages/tuning
-      version: 1.1.6
+      version: 1.1.4
       interrupt:
         type: reboot
       configMap:
