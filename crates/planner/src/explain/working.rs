@@ -151,9 +151,13 @@ impl Case<'_> {
     }
 
     fn between_steps(self) -> Reason {
+        let behind: Vec<_> = self.rollout.mates_before_gate(&self.node.name, self.standing).collect();
         match () {
             () if !self.node.is_ready() => Reason::new("NotReady", "waiting for the node to be Ready")
                 .to("look at the node", &["describe", "node", &self.node.name]),
+            () if !behind.is_empty() => {
+                Reason::new("Domain", "waiting for its domain to drain").detail(some_of(&behind, MAX_NAMED))
+            }
             () if self.awaits_drain() => Reason::new("Starting", "about to drain"),
             () => Reason::new("Starting", "about to take its next step"),
         }

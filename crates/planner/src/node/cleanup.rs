@@ -2,11 +2,13 @@
 
 use nodewright_types::keys::{self, NodeCondition, NodeKey, Prefix};
 
-use super::{Draft, Pass, Visit, writing::write_progress};
+use super::{Draft, Pass, Visit, interrupt::LONGEST_REBOOT, writing::write_progress};
 use crate::{
-    record::Record,
+    observed::PackagePod,
+    record::{InterruptRun, Phase, Record},
     resource::{Fault, Resource},
     standing::Standing,
+    time,
 };
 
 /// Whether a deletion has to wait for this node. What cannot be read is never taken for "nothing installed".
@@ -61,17 +63,32 @@ impl Pass<'_> {
 
     /// State that cannot be read is left for someone to look at.
     pub(super) fn clean_unreadable(&mut self, resource: &Resource, standing: Standing) -> Standing {
+        let key = keys::record(&resource.name);
+        let record: Option<Record> = self.draft.annotation(&key).and_then(|json| serde_json::from_str(json).ok());
+        if record.as_ref().and_then(|it| it.interrupt.as_ref()).is_some_and(|it| self.awaits_interrupt(it)) {
+            return standing;
+        }
         if standing.cordon {
             self.draft.release_cordon(&resource.name);
         }
-        let key = keys::record(&resource.name);
-        let record = self.draft.annotation(&key).and_then(|json| serde_json::from_str(json).ok());
         let kept = record.and_then(|record| serde_json::to_string(&at_rest(record)).ok());
         if kept.is_some() || standing.slot.is_some() {
             self.draft.set_annotation(&key, kept.as_deref());
         }
         remove_marks(&mut self.draft, &resource.name);
         Standing { slot: None, cordon: false, begun: false, ..standing }
+    }
+
+    /// The host goes down whatever has become of its state, so its cordon stays until then.
+    fn awaits_interrupt(&mut self, interrupt: &InterruptRun) -> bool {
+        let Phase::Launched(since) = interrupt.run.phase else { return false };
+        let is_running = |pod: &PackagePod| pod.run.is_some_and(|(id, _)| id == interrupt.run.id) && !pod.is_finished();
+        let is_under_way = match interrupt.is_reboot() {
+            true => !self.node.has_booted_since(&interrupt.boot_id),
+            false => self.world.pods_on(&self.node.name).iter().any(is_running),
+        };
+        let until = Some(time::after(since, LONGEST_REBOOT)).filter(|until| is_under_way && *until > self.now);
+        until.inspect(|until| self.plan.wake_by(*until)).is_some()
     }
 }
 

@@ -23,7 +23,7 @@ use crate::{
 const SHUTDOWN_ALLOWANCE: SignedDuration = SignedDuration::from_mins(2);
 
 /// Bounds the wait for a new boot ID where stages have no deadline.
-const LONGEST_REBOOT: SignedDuration = SignedDuration::from_hours(1);
+pub(super) const LONGEST_REBOOT: SignedDuration = SignedDuration::from_hours(1);
 
 impl<'a> Visit<'a, '_> {
     pub(super) fn follow_interrupt(&mut self) {
@@ -122,7 +122,10 @@ impl<'a> Visit<'a, '_> {
         }
         let wanted =
             Self::merge(work).filter(|(wanted, _)| known.as_ref().is_none_or(|it| it.members == wanted.members));
-        let wanted = wanted.filter(|_| may_start && self.is_node_quiet(work, known.as_ref()) && self.pass_gate());
+        let wanted = wanted.filter(|_| {
+            let is_ready = may_start && self.is_node_quiet(work, known.as_ref()) && self.pass_gate();
+            is_ready && self.rollout.mates_before_gate(&self.node.name, &self.standing()).next().is_none()
+        });
         let Some((wanted, owner)) = wanted else {
             // A reboot whose Pod has gone may be under way all the same.
             if let Some(known) =

@@ -14,6 +14,7 @@ use crate::{
     resource::Resource,
     slots::Wait,
     standing::Standing,
+    work::Need,
 };
 
 #[derive(Clone, Debug)]
@@ -113,6 +114,19 @@ impl Rollout {
         let granted_at = standing.slot.as_ref().map(|slot| slot.since);
         let has_begun = |(_, mate): (_, &Standing)| mate.slot.is_some() && mate.begun_at >= granted_at;
         standing.begun || (standing.holds_drain_slot() && self.mates(standing).any(has_begun))
+    }
+
+    /// The mates that a drained node's interrupt waits for. Each begins only on a fresh read of its own pods, so a job
+    /// on one is safe however far the watch of protected pods lags. An empty new node is no part of that job.
+    pub(crate) fn mates_before_gate<'a>(
+        &'a self,
+        node: &'a str,
+        standing: &Standing,
+    ) -> impl Iterator<Item = &'a str> + use<'a> {
+        let waits = standing.begun && !standing.slot.as_ref().is_some_and(|slot| slot.empty_new);
+        let is_before_gate = |it: &Standing| it.holds_drain_slot() && it.need == Need::Drain && !it.begun && !it.failed;
+        let mates = self.mates(standing).filter(move |(name, mate)| waits && ***name != *node && is_before_gate(mate));
+        mates.map(|(name, _)| &**name)
     }
 
     pub(crate) fn unserved(&self) -> impl Iterator<Item = (&Name, &Standing)> {

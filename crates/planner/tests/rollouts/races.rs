@@ -35,6 +35,21 @@ fn a_node_that_gets_its_rack_label_back_is_held_by_its_rack_mates_job() {
 }
 
 #[test]
+fn a_rack_mates_job_is_safe_while_the_watch_of_protected_pods_is_stalled() {
+    let mut sim = racks(&["r1", "r1"], Settings::default());
+    sim.create(MAIN, rebooting(json!({"topologyKey": RACK})));
+    sim.settle();
+    sim.stall_protected_watch(mins(60));
+    let job = sim.place_job("n01", Job::Training);
+    sim.set_version(MAIN, "2.0.0");
+    sim.run_for(mins(90));
+    assert_eq!(sim.boots(), [1, 1]);
+    sim.end_job(&job);
+    sim.settle();
+    assert_eq!(sim.boots(), [2, 2]);
+}
+
+#[test]
 fn a_rack_goes_ahead_when_an_unselected_node_with_a_protected_job_leaves_it() {
     let mut sim = cluster(2);
     ["n00", "n01"].iter().for_each(|node| sim.label(node, RACK, Some("r1")));
@@ -223,6 +238,23 @@ fn a_deletion_leaves_the_applied_config_of_a_node_with_damaged_state_on_record()
     sim.create(MAIN, with_config("new"));
     sim.settle();
     assert_eq!(sim.counted("config"), 2);
+}
+
+#[test]
+fn a_deletion_over_damaged_state_keeps_the_cordon_of_a_reboot_under_way_but_not_for_ever() {
+    for (flaw, is_held_after_ten_minutes) in [(None, false), (Some(Flaw::RebootIsIgnored), true)] {
+        let mut sim = cluster(1);
+        sim.set_flaw("n00", flaw);
+        sim.create(MAIN, rebooting(json!({})));
+        sim.wait_for(|sim| sim.counted("pod created") == 2);
+        let boot_id = sim.node("n00").boot_id.clone();
+        sim.edit_node("n00", |node| set(&mut node.annotations, &keys::node_state(MAIN), Some("{")));
+        sim.delete(MAIN);
+        let is_released = sim.run_until(mins(10), |sim| sim.cordoned().is_empty());
+        assert_eq!(is_released, !is_held_after_ten_minutes);
+        assert_eq!(sim.node("n00").boot_id != boot_id, is_released);
+        sim.wait_up_to(mins(60), |sim| sim.api.state.resources.is_empty() && sim.cordoned().is_empty());
+    }
 }
 
 #[test]

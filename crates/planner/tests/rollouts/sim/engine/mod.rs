@@ -126,6 +126,10 @@ impl Sim {
         self.arrive(wait, event);
     }
 
+    pub fn stall_protected_watch(&mut self, length: SignedDuration) {
+        self.operator.delivered_by.insert(Feed::Protected, self.now + length);
+    }
+
     pub(super) fn announce_workload(&mut self, pod: Workload, is_gone: bool) {
         let (node, pods, version) = (pod.node.clone(), self.workloads_on(&pod.node), self.api.version);
         self.deliver(Feed::Workloads, move |sim| {
