@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use crate::files;
 use crate::mode::Stage;
 use crate::roots::Roots;
-use crate::settings::Settings;
+use crate::settings::{Resource, Settings};
 use crate::tree::Tree;
 
 const ROLE_FILE: &str = ".nodewright-role";
@@ -49,7 +49,7 @@ impl Role {
 /// This run's folder, locked so that no other agent removes it.
 pub struct CopyFolder<'a> {
     path: &'a Path,
-    package: &'a str,
+    resource: &'a Resource,
     _lock: File,
 }
 
@@ -59,11 +59,12 @@ impl<'a> CopyFolder<'a> {
             fill(path, &settings.data_dir, roots)
                 .with_context(|| format!("there is no package at {}", path.display()))?;
         }
-        Ok(Self { path, package: &settings.resource.package, _lock: lock(path)? })
+        Ok(Self { path, resource: &settings.resource, _lock: lock(path)? })
     }
 
     pub fn begin(&self, stage: Stage) -> Result<()> {
-        let is_new = !self.path.join(ROLE_FILE).exists();
+        // A folder that the Go operator began is not named for this run, and its apply steps may have run from it.
+        let is_new = !self.path.join(ROLE_FILE).exists() && self.run_of(self.path) == self.resource.run();
         match stage {
             Stage::Config if is_new => self.set_role(Role::Config),
             Stage::Upgrade if is_new => self.set_role(Role::Upgrade),
@@ -106,7 +107,7 @@ impl<'a> CopyFolder<'a> {
         // A package's name holds no dot, and a version holds no dash before its first dot.
         let (package, _major) = versioned.strip_suffix('-')?.split('.').next()?.rsplit_once('-')?;
         let is_uid = uid.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
-        run.parse().ok().filter(|_| is_uid && package == self.package)
+        run.parse().ok().filter(|_| is_uid && package == self.resource.package)
     }
 }
 

@@ -35,6 +35,13 @@ pub struct Resource {
     pub version: String,
 }
 
+impl Resource {
+    /// The number that ends the ID's first part.
+    pub fn run(&self) -> Option<u64> {
+        self.id.split('_').next()?.rsplit('-').next()?.parse().ok()
+    }
+}
+
 impl Settings {
     pub fn from_env() -> Result<Self> {
         Ok(Self {

@@ -100,7 +100,18 @@ stored! {
         rebooted: Option<String>,
         /// Names the folder on the host that all stages of this install or edit share.
         copy: u64,
+        /// Names that folder instead, if the Go operator began the install or edit.
+        inherited_copy: Option<InheritedCopy>,
         run: Option<StageRun>,
+    }
+}
+
+stored! {
+    /// Names a folder in which the Go operator's stages may have left files for the later ones.
+    #[derive(Eq)]
+    InheritedCopy {
+        uid: String,
+        generation: u64,
     }
 }
 

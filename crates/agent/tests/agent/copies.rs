@@ -9,6 +9,7 @@ fn folder(package_and_version: &str, run: u64) -> String {
 /// Runs these stages from a new copy folder.
 fn roll_out(host: &mut Host, version: &str, run: u64, stages: &[&str]) {
     host.copy = folder(&format!("tuning-{version}"), run);
+    host.set_env("SKYHOOK_RESOURCE_ID", &format!("gpu-{UID}-{run}_tuning_2.0.0"));
     host.full_package();
     for stage in stages {
         host.run(stage).passes();
@@ -46,6 +47,16 @@ fn the_folder_that_a_skipped_step_ran_from_stays() {
     roll_out(&mut host, "1.0.0", 1, &["apply", "config"]);
     roll_out(&mut host, "1.0.0", 2, &["apply", "config"]);
     assert_eq!(runs_left(&host), [1, 2]);
+}
+
+#[test]
+fn a_folder_that_the_go_operator_began_outlasts_a_config_edit() {
+    let mut host = host!();
+    roll_out(&mut host, "1.0.0", 1, &[]);
+    host.set_env("SKYHOOK_RESOURCE_ID", &format!("gpu-{UID}-8_tuning_2.0.0"));
+    host.run("config").passes();
+    roll_out(&mut host, "1.0.0", 9, &["config"]);
+    assert_eq!(runs_left(&host), [1, 9]);
 }
 
 #[test]

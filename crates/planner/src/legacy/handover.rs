@@ -6,7 +6,7 @@ use nodewright_types::{BatchState, NodeState, NodeWrightStatus, State, Status, k
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::observed::StringMap;
+use crate::{observed::StringMap, record::InheritedCopy};
 
 pub const ANNOTATION: &str = "nodewright.nvidia.com/handover";
 
@@ -35,10 +35,14 @@ pub struct Handover {
     /// Each compartment's batch state, so that a stopped rollout stays stopped.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub batch_states: BTreeMap<String, BatchState>,
+    /// The host folder that its next stage would have run from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copy: Option<InheritedCopy>,
 }
 
 impl Handover {
-    pub fn from_status(status: &NodeWrightStatus) -> Self {
+    /// `uid` and `generation` are those of the object that the Go operator was rolling out.
+    pub fn from_status(status: &NodeWrightStatus, uid: &str, generation: i64) -> Self {
         let is_interrupted = |state: &NodeState| {
             state.entries().any(|entry| entry.stage.is_interrupt() && entry.state != State::Complete)
         };
@@ -47,6 +51,7 @@ impl Handover {
             status.node_status.get(node) == Some(&Status::InProgress)
                 || status.node_state.get(node).is_some_and(is_interrupted)
         };
+        let copy = InheritedCopy { uid: uid.to_owned(), generation: generation.unsigned_abs() };
         Self {
             config_updates: status.config_updates.clone(),
             boot_ids: (status.node_boot_ids.iter())
@@ -57,13 +62,15 @@ impl Handover {
             batch_states: (status.compartment_statuses.iter())
                 .filter_map(|(name, compartment)| Some((name.clone(), compartment.batch_state?)))
                 .collect(),
+            copy: Some(copy).filter(|_| !status.node_state.is_empty()),
         }
     }
 
     /// The handover of a NodeWright, whether or not it has been kept yet.
-    pub(crate) fn of(annotations: &StringMap, status: &Value) -> Self {
+    pub(crate) fn of(annotations: &StringMap, status: &Value, uid: &str, generation: i64) -> Self {
         if is_due(annotations) {
-            return NodeWrightStatus::deserialize(status).map(|status| Self::from_status(&status)).unwrap_or_default();
+            let status = NodeWrightStatus::deserialize(status);
+            return status.map(|status| Self::from_status(&status, uid, generation)).unwrap_or_default();
         }
         annotations.get(ANNOTATION).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }

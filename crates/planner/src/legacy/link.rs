@@ -119,7 +119,9 @@ impl Remembering for Skyhook {
     }
 
     fn bequest(&self) -> Option<(String, String)> {
-        Handover::from_status(self.status.as_ref()?).annotation()
+        let (uid, generation) = (self.metadata.uid.as_deref(), self.metadata.generation);
+        Handover::from_status(self.status.as_ref()?, uid.unwrap_or_default(), generation.unwrap_or_default())
+            .annotation()
     }
 
     fn note(&self, twin: Option<&Self::Twin>, link: Link<'_>, now: Timestamp) -> Option<Note> {

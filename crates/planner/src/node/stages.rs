@@ -153,7 +153,9 @@ impl<'a> Visit<'a, '_> {
         // An install that is being mended keeps the files of its earlier steps, unless some must go.
         let is_mending = matches!(previous, Some((Stage::Config, State::Erroring | State::InProgress)))
             && record.config.as_ref().is_some_and(|delivered| config.digest.keeps_keys_of(delivered));
-        if record.copy == 0 || is_install || stage == Stage::Uninstall || (is_edit && !is_mending) {
+        if is_install || stage == Stage::Uninstall || (is_edit && !is_mending) {
+            (record.copy, record.inherited_copy) = (id, None);
+        } else if record.copy == 0 {
             record.copy = id;
         }
         if is_install || is_edit {
@@ -185,6 +187,7 @@ impl<'a> Visit<'a, '_> {
             name,
             package,
             order,
+            inherited_copy: self.ledger.package(name).inherited_copy.as_ref(),
         }
     }
 }

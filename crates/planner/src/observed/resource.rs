@@ -106,12 +106,12 @@ impl From<Wire> for ResourceView {
             Err(error) => (decode::from_value(gate).unwrap_or_default(), Some(error.to_string())),
         };
         Self {
+            handover: Handover::of(&metadata.annotations, &status, &metadata.uid, metadata.generation),
             name: metadata.name.into(),
             uid: metadata.uid,
             resource_version: metadata.resource_version,
             generation: metadata.generation,
             deleted_at: metadata.deletion_timestamp,
-            handover: Handover::of(&metadata.annotations, &status),
             annotations: metadata.annotations,
             finalizers: metadata.finalizers,
             spec,

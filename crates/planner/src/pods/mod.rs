@@ -11,7 +11,7 @@ use k8s_openapi::{
     },
     apimachinery::pkg::api::resource::Quantity,
 };
-use kube::api::ObjectMeta;
+use kube::core::ObjectMeta;
 use nodewright_types::{
     Package, Stage,
     agent_protocol::{self as agent, InterruptData, Protocol, env},
@@ -22,7 +22,7 @@ use serde_json::json;
 use crate::{
     Settings,
     observed::{ATTEMPT_LABEL, NodeView, PackageAnnotation, RUN_LABEL},
-    record::{InterruptRun, Run, StageRun},
+    record::{InheritedCopy, InterruptRun, Run, StageRun},
     resource::{Resource, toleration_of_key},
 };
 
@@ -57,6 +57,7 @@ pub(crate) struct PodContext<'a> {
     pub name: &'a str,
     pub package: &'a Package,
     pub order: u32,
+    pub inherited_copy: Option<&'a InheritedCopy>,
 }
 
 impl PodContext<'_> {
@@ -248,7 +249,8 @@ impl PodContext<'_> {
 
     fn copy_folder(&self, copy: u64) -> String {
         let Self { settings, resource, name, package, .. } = self;
-        agent::copy_dir(&settings.copy_dir_root, &resource.name, name, &package.version, &resource.uid, copy)
+        let (uid, number) = self.inherited_copy.map_or((&resource.uid, copy), |it| (&it.uid, it.generation));
+        agent::copy_dir(&settings.copy_dir_root, &resource.name, name, &package.version, uid, number)
     }
 }
 

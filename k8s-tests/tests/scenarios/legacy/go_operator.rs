@@ -1,5 +1,7 @@
 //! Objects as the Go operator leaves them, for a resource named `tuning`.
 
+use std::collections::BTreeSet;
+
 use k8s_tests::prelude::*;
 
 pub const OLD: &str = "skyhook.nvidia.com";
@@ -124,6 +126,10 @@ impl<'a> GoOperator<'a> {
         format!("tuning-{}-1", self.owner["metadata"]["uid"].as_str().unwrap())
     }
 
+    pub fn copy_folder(&self, package: &str) -> String {
+        format!("/var/lib/skyhook/tuning/{package}-1.0.0-{}-1", self.owner["metadata"]["uid"].as_str().unwrap())
+    }
+
     fn template(&self, node: &str, package: &str, stage: &str) -> Value {
         let group = self.group;
         let agent = |name: String, args: Value| {
@@ -187,6 +193,12 @@ pub fn our_work(cluster: &Cluster, node: &str) -> Vec<String> {
     let ours =
         cluster.kubelet().runs_of(on().node(node)).into_iter().filter(|run| run.image.starts_with("example.com/agent"));
     ours.map(|run| format!("{} {}", run.package, run.stage)).collect()
+}
+
+/// The host folders that our own pods have copied packages to on a node.
+pub fn our_folders(cluster: &Cluster, node: &str) -> BTreeSet<String> {
+    let pods = cluster.list(POD).into_iter().filter(|pod| pod["spec"]["nodeName"] == node);
+    pods.filter_map(|pod| Some(pod["spec"]["initContainers"][0]["env"][0]["value"].as_str()?.to_owned())).collect()
 }
 
 /// No node is left cordoned or gated, and none was ever tainted by us.

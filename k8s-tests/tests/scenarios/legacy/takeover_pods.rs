@@ -4,8 +4,8 @@ use k8s_tests::prelude::*;
 
 use super::{
     go_operator::{
-        FINISHED, GoOperator, OLD, REBOOTING, SYSCTL_DONE, assert_in_service, cordoned_node, node, our_work, spec,
-        state,
+        FINISHED, GoOperator, NEW, OLD, REBOOTING, SYSCTL_DONE, assert_in_service, cordoned_node, node, our_folders,
+        our_work, spec, state,
     },
     wait_mirrored, wait_skyhook_complete,
 };
@@ -117,6 +117,27 @@ fn a_reboot_in_flight_is_awaited_and_not_repeated() {
     assert_eq!(our_work(&cluster, "waiting"), WHOLE_INSTALL);
     cluster.safety().assert_safe(1).assert_reboots(&["rebooting", "waiting"], 1).assert_reboots(&["done"], 0);
     assert_in_service(&cluster);
+}
+
+#[test]
+fn an_install_goes_on_in_the_go_operators_folder_and_the_next_edit_gets_its_own() {
+    for group in [OLD, NEW] {
+        let cluster = Cluster::start();
+        let applied = [SYSCTL_DONE, ("kernel", "apply", "complete")];
+        let status = json!({"status": "in_progress", "nodeState": {"midway": state(&applied)}});
+        let start = if group == OLD { GoOperator::with_pods } else { GoOperator::with_jobs };
+        let go = start(&cluster, spec(1), status);
+        cluster.add_node(cordoned_node(group, "midway", "in_progress", &applied));
+        cluster.start_operator();
+        cluster.wait_eq("the rest of the install", || our_work(&cluster, "midway"), WHOLE_INSTALL[3..].to_vec());
+        cluster.wait_complete("tuning");
+        assert_eq!(our_folders(&cluster, "midway"), [go.copy_folder("kernel")].into());
+
+        let edit = json!({"spec": {"packages": {"kernel": {"configMap": {"extra.conf": "a=1"}}}}});
+        cluster.patch(NODEWRIGHT, "tuning", edit);
+        cluster.wait_complete("tuning");
+        assert_eq!(our_folders(&cluster, "midway").len(), 2);
+    }
 }
 
 #[test]

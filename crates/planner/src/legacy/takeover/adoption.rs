@@ -93,6 +93,7 @@ fn seed_configs(resource: &Resource, ledger: &mut Ledger, is_settled: bool) {
         let record = ledger.package_mut(name);
         record.config = Some(delivered.unwrap_or(&resource.config(name).digest).clone());
         record.updated = is_finished || edit.is_some();
+        record.inherited_copy = handover.copy.clone();
         if let Some(keys) = edit.filter(|_| !is_finished) {
             record.changed = keys.iter().cloned().collect();
             record.changes_owed = true;
