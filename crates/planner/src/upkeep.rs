@@ -1,7 +1,7 @@
 //! A NodeWright's own upkeep: its finalizer and its ConfigMaps.
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::ObjectMeta;
+use kube::core::ObjectMeta;
 use nodewright_types::{Package, keys};
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! JSON patches that name what they rely on, and so need no resourceVersion and never conflict with other writers.
 
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, TestOperation, jsonptr::PointerBuf};
-use kube::api::ObjectMeta;
+use kube::core::ObjectMeta;
 use serde::Serialize;
 use serde_json::{Value, json};
 

@@ -9,7 +9,7 @@ mod workload;
 use std::{borrow::Cow, sync::Arc};
 
 use jiff::Timestamp;
-use kube::api::ObjectMeta;
+use kube::core::ObjectMeta;
 use serde::{Deserialize, Deserializer};
 
 pub use node::NodeView;

@@ -8,7 +8,7 @@ use k8s_openapi::{
     },
     apimachinery::pkg::apis::meta::v1::Time,
 };
-use kube::api::ObjectMeta;
+use kube::core::ObjectMeta;
 use nodewright_types::{
     Stage,
     agent_protocol::{InterruptData, InterruptKind, env},
