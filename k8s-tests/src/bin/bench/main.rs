@@ -7,6 +7,7 @@ mod agent;
 mod contender;
 mod fleet;
 mod kubelets;
+mod mirror;
 mod reboot;
 mod rollout;
 mod settled;
@@ -39,6 +40,8 @@ enum Work {
     Reboot,
     /// Many resources on the same nodes
     Many,
+    /// A rollout through a Skyhook, and the lag of its status (ours only)
+    Mirror,
     /// The validating webhook (ours only)
     Admission,
     /// All of the above
@@ -139,6 +142,9 @@ fn measure(options: &Options, contender: &Contender, figures: &mut Figures) {
     }
     if options.wants(Work::Many) {
         rollout::resources(&Fleet::start(options, contender, |_| None), options.resources, figures);
+    }
+    if options.wants(Work::Mirror) && contender.is_ours() {
+        mirror::measure(&Fleet::start(options, contender, |_| None), options.packages, figures);
     }
     if options.wants(Work::Admission) && contender.is_ours() {
         admission::measure(options, figures);
