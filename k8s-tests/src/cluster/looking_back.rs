@@ -38,14 +38,20 @@ impl Cluster {
     /// Waits until the operator has stopped writing. Use it before asserting that something did not happen.
     #[track_caller]
     pub fn settle(&self) {
+        self.settle_within(wait::patience(), SETTLED_AFTER);
+    }
+
+    /// Waits, up to `limit`, until the operator has written nothing for as long as `quiet`.
+    #[track_caller]
+    pub fn settle_within(&self, limit: Duration, quiet: Duration) {
         let (mut count, mut since) = (0, Instant::now());
-        wait::until("the operator to stop writing", || {
+        wait::within(limit, "the operator to stop writing", || {
             let writes = self.operator_writes();
             if writes.len() != count {
                 (count, since) = (writes.len(), Instant::now());
             }
             let last = || writes.last().map(Call::to_string).unwrap_or_default();
-            if since.elapsed() >= SETTLED_AFTER { Ok(()) } else { Err(format!("its last write was {}", last())) }
+            if since.elapsed() >= quiet { Ok(()) } else { Err(format!("its last write was {}", last())) }
         });
     }
 

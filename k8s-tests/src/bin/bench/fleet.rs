@@ -13,6 +13,8 @@ use crate::table::Figures;
 
 /// For work whose length depends on the size that was asked for.
 pub const LONGEST_WORK: Duration = Duration::from_secs(2 * 3600);
+/// Longer than the operator rests between two sweeps of finished pods.
+const TIDY_AFTER: Duration = Duration::from_secs(4);
 const RACK_SIZE: usize = 18;
 
 pub struct Fleet<'a> {
@@ -104,7 +106,7 @@ impl<'a> Fleet<'a> {
             std::thread::sleep((start.elapsed() / 200).max(Duration::from_millis(20)));
         }
         figures.add(work, "wall time, s", start.elapsed().as_secs_f64());
-        self.cluster.settle();
+        self.cluster.settle_within(LONGEST_WORK, TIDY_AFTER);
 
         let usage = self.usage();
         figures.add(work, "CPU, s", usage.cpu_seconds - cpu_before);
