@@ -6,14 +6,41 @@ fullnameOverride: ""
 # One ceiling on unavailable nodes across all NodeWrights: a count or a percentage, such as 4 or "5%". Empty: none.
 maxUnavailable: ""
 
+# Other operators' claims, each as key or key=value. A node that carries one is not started on, interrupted or
+# uncordoned. A list that you set replaces the one here.
+holdNodes:
+  # NVSentinel has quarantined the node.
+  annotations: [quarantineHealthEvent]
+  # gpu-operator is upgrading its driver.
+  labels:
+    - nvidia.com/gpu-driver-upgrade-state=cordon-required
+    - nvidia.com/gpu-driver-upgrade-state=wait-for-jobs-required
+    - nvidia.com/gpu-driver-upgrade-state=pod-deletion-required
+    - nvidia.com/gpu-driver-upgrade-state=drain-required
+    - nvidia.com/gpu-driver-upgrade-state=node-maintenance-required
+    - nvidia.com/gpu-driver-upgrade-state=post-maintenance-required
+    - nvidia.com/gpu-driver-upgrade-state=pod-restart-required
+    - nvidia.com/gpu-driver-upgrade-state=validation-required
+    - nvidia.com/gpu-driver-upgrade-state=uncordon-required
+    - nvidia.com/gpu-driver-upgrade-state=upgrade-failed
+
+# A label selector, as kubectl takes it, for pods that every NodeWright waits for and does not evict. Empty: none.
+protectedPods: ""
+
+# A PriorityClass for package pods, so that a job cannot preempt one in the middle of a step.
+packagePriorityClassName: ""
+
 controllerManager:
   replicas: 2
   podDisruptionBudget:
     # 0: no PodDisruptionBudget.
     minAvailable: 1
   priorityClassName: ""
-  # For the operator and the hook Jobs.
+  # For the operator and the hook Jobs, which always tolerate the runtime-required taint.
   tolerations: []
+  # Lets them run on a cordoned node, which may be the only one left. Without it the operator needs a node that it
+  # does not drain.
+  tolerateCordon: true
   # Set either selectors (a nodeSelector) or nodeAffinity.matchExpressions.
   selectors: {}
   nodeAffinity:

@@ -6,7 +6,7 @@ metadata:
   labels:
     app.kubernetes.io/component: manager
     app.kubernetes.io/name: nodewright
-    app.kubernetes.io/version: v0.23.0
+    app.kubernetes.io/version: v0.24.0
     control-plane: controller-manager
 spec:
   replicas: 2
@@ -29,6 +29,11 @@ spec:
       enableServiceLinks: false
       nodeSelector:
         kubernetes.io/os: linux
+      # Only the operator lifts its own cordons and taints, so they must never leave it without a node to run on.
+      tolerations:
+        - {key: nodewright.nvidia.com, operator: Exists}
+        - {key: skyhook.nvidia.com, operator: Exists}
+        - {key: node.kubernetes.io/unschedulable, operator: Exists}
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -47,11 +52,11 @@ spec:
       containers:
         - name: manager
           # No image is published. An overlay names the two that you built.
-          image: registry.invalid/nodewright/operator:v0.23.0
+          image: registry.invalid/nodewright/operator:v0.24.0
           command: [/manager]
           env:
             - name: AGENT_IMAGE
-              value: registry.invalid/nodewright/agent:v0.23.0
+              value: registry.invalid/nodewright/agent:v0.24.0
             - name: NAMESPACE
               valueFrom:
                 fieldRef:

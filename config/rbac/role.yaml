@@ -8,7 +8,7 @@ rules:
   # Package pods and their config.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, create, patch]
+    verbs: [get, create]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, patch, delete]

@@ -70,6 +70,19 @@ app.kubernetes.io/part-of: {{ include "nodewright.name" (first .) | quote }}
 {{- toYaml $rules }}
 {{- end }}
 
+{{/* Only the operator lifts its own cordons and taints, so they must never leave it without a node to run on. */}}
+{{- define "nodewright.tolerations" -}}
+{{- $controller := .Values.controllerManager }}
+{{- $taint := $controller.manager.env.runtimeRequiredTaint | default "nodewright.nvidia.com" }}
+{{- $keys := list (regexFind "^[^=:]+" $taint) "skyhook.nvidia.com" }}
+{{- if ne (toString $controller.tolerateCordon) "false" }}
+  {{- $keys = append $keys "node.kubernetes.io/unschedulable" }}
+{{- end }}
+{{- $tolerations := $controller.tolerations | default list }}
+{{- range $keys }}{{ $tolerations = append $tolerations (dict "key" . "operator" "Exists") }}{{ end }}
+{{- toYaml (uniq $tolerations) }}
+{{- end }}
+
 {{/* What the operator's pods and the hooks' pods have in common. */}}
 {{- define "nodewright.podSettings" -}}
 securityContext:
@@ -97,9 +110,7 @@ volumes:
               - path: namespace
                 fieldRef:
                   fieldPath: metadata.namespace
-{{- with .Values.controllerManager.tolerations }}
-tolerations: {{- toYaml . | nindent 2 }}
-{{- end }}
+tolerations: {{- include "nodewright.tolerations" . | nindent 2 }}
 {{- with .Values.controllerManager.priorityClassName }}
 priorityClassName: {{ quote . }}
 {{- end }}

@@ -81,7 +81,9 @@ spec:
               "MAX_UNAVAILABLE" .Values.maxUnavailable
               "METRICS_PORT" $env.metricsPort
               "NAMESPACE" .Release.Namespace
+              "PACKAGE_PRIORITY_CLASS" .Values.packagePriorityClassName
               "PROBE_PORT" $env.probePort
+              "PROTECTED_PODS" .Values.protectedPods
               "PUBLISH_LEGACY_METRICS" $env.publishLegacyMetrics
               "REAPPLY_ON_REBOOT" $env.reapplyOnReboot
               "RUNTIME_REQUIRED_TAINT" $env.runtimeRequiredTaint
@@ -92,6 +94,14 @@ spec:
             - name: {{ $variable }}
               value: {{ quote $value }}
             {{- end }}
+            {{- end }}
+            {{- /* Empty means no holds, and unset the operator's own default. */}}
+            {{- if kindIs "map" .Values.holdNodes }}
+            {{- $holds := list }}
+            {{- range .Values.holdNodes.annotations }}{{ $holds = append $holds (print "annotation:" .) }}{{ end }}
+            {{- range .Values.holdNodes.labels }}{{ $holds = append $holds (print "label:" .) }}{{ end }}
+            - name: HOLD_NODES
+              value: {{ join "," $holds | quote }}
             {{- end }}
           ports:
             - name: https

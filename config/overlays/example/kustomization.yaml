@@ -8,7 +8,7 @@ namePrefix: fleet-
 images:
   - name: registry.invalid/nodewright/operator
     newName: registry.example.com/nodewright/operator
-    newTag: v0.23.0
+    newTag: v0.24.0
 patches:
   - patch: |-
       apiVersion: apps/v1
@@ -23,4 +23,4 @@ patches:
               - name: manager
                 env:
                   - name: AGENT_IMAGE
-                    value: registry.example.com/nodewright/agent:v0.23.0
+                    value: registry.example.com/nodewright/agent:v0.24.0

@@ -118,6 +118,36 @@ fn hooks_run_on_rollback_and_the_network_policy_covers_them_unless_it_is_turned_
 }
 
 #[test]
+fn the_operator_and_its_hooks_tolerate_its_own_cordon_and_taint() {
+    let tolerated = |workload: &Value| -> Vec<String> {
+        let tolerations = items(&workload["spec"]["template"]["spec"]["tolerations"]);
+        assert!(tolerations.iter().all(|it| it["operator"] == "Exists" && it["effect"].is_null()));
+        tolerations.iter().map(|it| text(&it["key"]).to_owned()).collect()
+    };
+    let chart = Rendered::chart(&["controllerManager.manager.env.runtimeRequiredTaint=new=yes:NoExecute"]);
+    for workload in chart.all("Job").chain([chart.deployment()]) {
+        assert_eq!(tolerated(workload), ["new", "skyhook.nvidia.com", "node.kubernetes.io/unschedulable"]);
+    }
+    let chart = Rendered::chart(&["controllerManager.tolerateCordon=false"]);
+    assert_eq!(tolerated(chart.deployment()), ["nodewright.nvidia.com", "skyhook.nvidia.com"]);
+}
+
+#[test]
+fn holds_protection_and_priority_reach_the_operator() {
+    let chart = Rendered::chart(&[
+        "holdNodes.labels={example.com/repair,state=busy}",
+        r"protectedPods=tier in (a\,b)\,!spot",
+        "packagePriorityClassName=system-node-critical",
+    ]);
+    let holds = "annotation:quarantineHealthEvent,label:example.com/repair,label:state=busy";
+    assert_eq!(chart.env("HOLD_NODES"), Some(holds));
+    assert_eq!(chart.env("PROTECTED_PODS"), Some("tier in (a,b),!spot"));
+    assert_eq!(chart.env("PACKAGE_PRIORITY_CLASS"), Some("system-node-critical"));
+    assert_eq!(Rendered::chart(&["holdNodes.labels=null,holdNodes.annotations=null"]).env("HOLD_NODES"), Some(""));
+    assert_eq!(Rendered::chart(&["holdNodes=null"]).env("HOLD_NODES"), None);
+}
+
+#[test]
 fn on_the_host_network_an_old_pod_makes_way_for_the_new_one() {
     let chart = Rendered::chart(&["useHostNetwork=true"]);
     assert_eq!(chart.deployment()["spec"]["strategy"]["rollingUpdate"], json!({"maxSurge": 0, "maxUnavailable": 1}));
@@ -166,7 +196,7 @@ fn a_values_file_for_the_go_operators_chart_works() {
     assert_eq!(container(chart.deployment())["resources"]["requests"]["memory"], "224Mi");
     assert_eq!(chart.deployment()["spec"]["template"]["spec"]["nodeSelector"], json!({"pool": "system"}));
     for workload in chart.all("Job").chain([chart.deployment()]) {
-        assert_eq!(workload["spec"]["template"]["spec"]["tolerations"], json!([toleration]));
+        assert_eq!(workload["spec"]["template"]["spec"]["tolerations"][0], toleration);
         assert_eq!(workload["spec"]["template"]["spec"]["imagePullSecrets"], json!([{"name": "pull"}]));
     }
 }
@@ -185,6 +215,8 @@ fn rendering_fails_with_the_reason_on_values_that_cannot_work() {
         (&["controllerManager.replicas=1"], "must be less than controllerManager.replicas"),
         (&["controllerManager.manager.env.leaderElection=false"], "more than one replica needs"),
         (&["controllerManager.selectors.a=b,controllerManager.nodeAffinity.matchExpressions[0].key=a"], "not both"),
+        (&[r"holdNodes.labels[0]=a=b\,c"], "holdNodes/labels"),
+        (&["holdNodes.taints[0]=a"], "taints"),
         (&["maxUnavailable=150%"], "maxUnavailable"),
         (&["controllerManager.manager.env.jobStageTimeout=1d"], "jobStageTimeout"),
         (&["controllerManager.manager.env.runtimeRequiredTaint=a/b=c:NoSchedule"], "runtimeRequiredTaint"),

@@ -43,5 +43,7 @@ fn kustomize_and_helm_agree_on_names_rules_and_version() {
         assert_eq!(rendered.deployment()["metadata"]["labels"]["app.kubernetes.io/version"], version);
         assert!(text(&container(rendered.deployment())["image"]).ends_with(version));
     }
+    let tolerations = |it: &Rendered| it.deployment()["spec"]["template"]["spec"]["tolerations"].clone();
+    assert_eq!(tolerations(&base), tolerations(&chart));
     assert_eq!(container(base.deployment())["resources"], container(chart.deployment())["resources"]);
 }
