@@ -12,5 +12,7 @@ LABEL org.opencontainers.image.title="NodeWright agent" org.opencontainers.image
 COPY nodewright-agent /usr/local/bin/nodewright-agent
 # Steps inherit this, and look their commands up on the host.
 ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+# With no /etc/passwd in the image, the runtime would make it `/`.
+ENV HOME=/root
 USER 0:0
 ENTRYPOINT ["/usr/local/bin/nodewright-agent"]

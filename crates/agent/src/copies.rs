@@ -7,12 +7,12 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use nodewright_package::{Stage, Tree};
+use nodewright_types::agent_protocol::{PREFLIGHT, VERIFY};
 
-use crate::files;
-use crate::mode::Stage;
 use crate::roots::Roots;
 use crate::settings::{Resource, Settings};
-use crate::tree::Tree;
+use crate::{files, overlay};
 
 const ROLE_FILE: &str = ".nodewright-role";
 const NODE_FILES: &str = "/etc/nvidia-bootstrap/node-files";
@@ -50,7 +50,9 @@ impl Role {
 pub struct CopyFolder<'a> {
     path: &'a Path,
     resource: &'a Resource,
-    _lock: File,
+    /// Made for one preflight or verify run. Nothing on the host points into it.
+    is_scratch: bool,
+    lock: File,
 }
 
 impl<'a> CopyFolder<'a> {
@@ -59,7 +61,8 @@ impl<'a> CopyFolder<'a> {
             fill(path, &settings.data_dir, roots)
                 .with_context(|| format!("there is no package at {}", path.display()))?;
         }
-        Ok(Self { path, resource: &settings.resource, _lock: lock(path)? })
+        let is_scratch = [PREFLIGHT, VERIFY].iter().any(|it| files::parent(path) == settings.state_dir.join(it));
+        Ok(Self { path, resource: &settings.resource, is_scratch, lock: lock(path)? })
     }
 
     pub fn begin(&self, stage: Stage) -> Result<()> {
@@ -77,15 +80,26 @@ impl<'a> CopyFolder<'a> {
         files::write(&self.path.join(ROLE_FILE), role.text())
     }
 
-    /// Removes this package's superseded folders. The stage has passed by now, so a failure only warns.
+    /// Removes this package's superseded folders.
     pub fn remove_superseded(&self) {
+        self.remove_siblings(|folder, other, run| other < run && self.supersedes(folder));
+    }
+
+    /// Removes a scratch folder, and those that runs which were cut short left beside it. Any other folder stays.
+    pub fn remove_if_scratch(self) {
+        if self.is_scratch && self.lock.unlock().is_ok() {
+            self.remove_siblings(|_, other, run| other <= run);
+        }
+    }
+
+    /// `is_spent` is given a folder, its run and ours. The outcome is settled by now, so a failure only warns.
+    fn remove_siblings(&self, is_spent: impl Fn(&Path, u64, u64) -> bool) {
         let (Some(run), Ok(siblings)) = (self.run_of(self.path), fs::read_dir(files::parent(self.path))) else {
             return;
         };
         for sibling in siblings.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
             let folder = sibling.path();
-            let is_earlier = self.run_of(&folder).is_some_and(|other| other < run);
-            if is_earlier && self.supersedes(&folder) {
+            if self.run_of(&folder).is_some_and(|other| is_spent(&folder, other, run)) {
                 match remove_unless_used(&folder) {
                     Ok(()) => println!("Removed {}", folder.display()),
                     Err(error) => eprintln!("warning: keeping {}: {error:#}", folder.display()),
@@ -107,7 +121,7 @@ impl<'a> CopyFolder<'a> {
         // A package's name holds no dot, and a version holds no dash before its first dot.
         let (package, _major) = versioned.strip_suffix('-')?.split('.').next()?.rsplit_once('-')?;
         let is_uid = uid.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
-        run.parse().ok().filter(|_| is_uid && package == self.resource.package)
+        if is_uid && package == self.resource.package { run.parse().ok() } else { None }
     }
 }
 
@@ -144,7 +158,7 @@ fn fill(copy: &Path, data_dir: &Path, roots: &Roots) -> Result<()> {
     let filled = unfinished.path().join("copy");
     files::create_folder(&filled)?;
     for tree in trees {
-        tree.copy_to(&filled, |path| roots.in_container(|| Ok(File::open(path)?)))?;
+        overlay::copy(&tree, &filled, |path| roots.in_container(|| Ok(File::open(path)?)))?;
     }
     files::rename(&filled, copy)
 }

@@ -3,9 +3,9 @@
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
 /// Replaces a file, readable by its owner alone, creating its folder if needed.
@@ -55,22 +55,10 @@ pub fn remove(path: &Path) -> Result<()> {
     }
 }
 
-/// Follows the links in `path`, which must not lead out of `package`, itself free of links.
-pub fn resolve_within(package: &Path, path: &Path) -> Result<PathBuf> {
-    let name = path.strip_prefix(package).unwrap_or(path).display();
-    let resolved = fs::canonicalize(path).with_context(|| format!("cannot find {name} in the package"))?;
-    ensure!(resolved.starts_with(package), "{name} is a link that leaves the package, to {}", resolved.display());
-    Ok(resolved)
-}
-
-/// Whether `path`, as written, names something below the folder that it is joined to.
-pub fn stays_below(path: &str) -> bool {
-    let path = Path::new(path);
-    path.file_name().is_some() && path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-}
-
-pub fn is_file_name(name: &str) -> bool {
-    stays_below(name) && !name.contains(['/', '\0', '\n'])
+/// Waits until all that a command wrote is on disk, on whichever file system. Only then may it be recorded as done:
+/// a power cut would otherwise keep the record and lose the work.
+pub fn flush_all() {
+    rustix::fs::sync();
 }
 
 pub fn parent(path: &Path) -> &Path {

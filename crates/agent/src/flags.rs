@@ -10,11 +10,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
+use nodewright_package::{Package, Stage, Step};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::mode::Stage;
-use crate::package::{Package, Step};
 use crate::settings::Settings;
 use crate::{files, python};
 

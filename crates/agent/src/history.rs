@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use nodewright_package::Package;
 use serde::{Deserialize, Serialize};
 
 use crate::files;
-use crate::package::Package;
 use crate::settings::Settings;
 
 const MAX_ENTRIES: usize = 100;

@@ -7,13 +7,15 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use nodewright_types::agent_protocol::{InterruptData, InterruptKind};
+use nodewright_types::agent_protocol::{InterruptData, InterruptKind, SYSCTL_SERVICE};
 
 use crate::process::{self, Stop};
 use crate::settings::Settings;
 use crate::{copies, files, logs};
 
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
+/// Exists only where systemd booted the host.
+const SYSTEMD: &str = "/run/systemd/system";
 const COMMAND: &str = "command: ";
 
 struct Interrupt<'a> {
@@ -50,6 +52,9 @@ pub fn run(data: &str, copy: &Path, settings: &Settings, stop: &Stop) -> Result<
         InterruptKind::ServiceRestart => {
             let restarts = data.services.iter().map(|service| vec!["systemctl", "restart", service]);
             interrupt.run_each_once([vec!["systemctl", "daemon-reload"]].into_iter().chain(restarts))
+        }
+        InterruptKind::RestartAllServices if Path::new(SYSTEMD).is_dir() => {
+            interrupt.run_each_once([vec!["systemctl", "restart", SYSCTL_SERVICE]])
         }
         InterruptKind::RestartAllServices => interrupt.run_each_once([vec!["service", "procps", "force-reload"]]),
         InterruptKind::NoOp => files::write(&interrupt.markers.join("no_op.complete"), Timestamp::now().to_string()),
@@ -96,6 +101,7 @@ impl Interrupt<'_> {
             }
             self.stop.allow(format_args!("`{text}`"))?;
             self.execute(&command)?;
+            files::flush_all();
             files::write(&marker, format!("{}\n{COMMAND}{text}", Timestamp::now()))?;
         }
         Ok(())

@@ -37,6 +37,8 @@ impl Stop {
 #[derive(Debug)]
 pub struct Failed {
     ending: String,
+    /// It was ended by a signal, and so gave no answer of its own.
+    pub was_killed: bool,
     /// The end of what it printed.
     pub output: String,
 }
@@ -71,7 +73,7 @@ pub fn finish(mut child: Child, successes: &[i64], log: Option<Arc<File>>) -> Re
         None => format!("killed by signal {}", status.signal().unwrap_or_default()),
     };
     let output = String::from_utf8_lossy(&copies.tail.lock()).into_owned();
-    Err(Failed { ending, output }.into())
+    Err(Failed { ending, was_killed: status.code().is_none(), output }.into())
 }
 
 #[derive(Clone)]

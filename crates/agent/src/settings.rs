@@ -4,13 +4,12 @@ use std::path::PathBuf;
 use std::{env, fmt};
 
 use anyhow::{Context, Result, bail, ensure};
+use nodewright_package::{Stage, is_file_name};
 use nodewright_types::agent_protocol::env::{
     ALWAYS_RUN_STEP, BOOT_ID, COPY_RESOLV, DATA_DIR, LOG_DIR, RESOURCE_ID, ROOT_DIR, SKIP_CHECKS, WRITE_LOGS,
 };
 use nodewright_types::agent_protocol::{PACKAGE_DIR, parse_skip_checks};
 
-use crate::files::is_file_name;
-use crate::mode::Stage;
 use crate::python;
 
 pub struct Settings {

@@ -3,32 +3,32 @@
 use std::fs::File;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use nodewright_package::{Mode, Package, Stage};
+use nodewright_types::agent_protocol::NO_UPGRADE_STEPS;
 
 use crate::copies::{CopyFolder, Role};
 use crate::flags::Flags;
 use crate::history::History;
-use crate::mode::{Mode, Stage};
-use crate::package::Package;
 use crate::process::Stop;
-use crate::roots::Roots;
 use crate::settings::Settings;
-use crate::tree::Tree;
-use crate::{files, python, step};
+use crate::step::{Agent, Steps};
+use crate::{files, overlay, python};
 
 /// One call of the agent on a valid package.
-pub struct Run<'a> {
-    pub copy: &'a Path,
-    pub package: &'a Package,
-    pub settings: &'a Settings,
-    pub roots: &'a Roots,
-    pub history: History,
+struct Run<'a> {
+    package: &'a Package,
+    settings: &'a Settings,
+    steps: Steps<'a>,
+    history: History,
     folder: CopyFolder<'a>,
     flags: Flags<'a>,
     stop: &'a Stop,
 }
 
-pub fn run(modes: &[Mode], copy: &Path, settings: &Settings, roots: &Roots, stop: &Stop) -> Result<()> {
+/// Returns a remark for the termination message.
+pub fn run(modes: &[Mode], agent: Agent) -> Result<&'static str> {
+    let Agent { copy, settings, roots, stop, .. } = agent;
     let folder = CopyFolder::hold(copy, settings, roots)?;
     let package = &Package::load(copy)?;
     let (flags, history) = (Flags::new(settings, package), History::new(settings, package));
@@ -36,36 +36,20 @@ pub fn run(modes: &[Mode], copy: &Path, settings: &Settings, roots: &Roots, stop
     println!("log_dir: {}", settings.log_dir.join(&package.name).join(&package.version).display());
     println!("history_file: {}", history.path.display());
 
-    let run = Run { copy, package, settings, roots, history, folder, flags, stop };
-    modes.iter().try_for_each(|&mode| run.require_inputs(mode))?;
+    let run = Run { package, settings, steps: Steps { agent, package }, history, folder, flags, stop };
+    run.steps.require_startable(modes)?;
     modes.iter().try_for_each(|&mode| match mode {
         Mode::Work(stage) => run.work(stage),
         Mode::Check(stage) => run.check(stage).and_then(|()| run.record_pass(stage)),
-    })
+    })?;
+    let upgrade = Mode::Work(Stage::Upgrade);
+    Ok(if modes.contains(&upgrade) && package.steps(upgrade).is_empty() { NO_UPGRADE_STEPS } else { "" })
 }
 
 impl Run<'_> {
-    /// Finds what the user left out before the host is changed, rather than half way.
-    fn require_inputs(&self, mode: Mode) -> Result<()> {
-        if mode.stage() != Stage::Uninstall {
-            self.package.require_config_files()?;
-        }
-        if !self.is_skipped(mode) {
-            for step in self.package.steps(mode) {
-                step::arguments(step).with_context(|| format!("{mode} step {} lacks an argument", step.path))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn is_skipped(&self, mode: Mode) -> bool {
-        matches!(mode, Mode::Check(stage) if self.settings.skipped_checks.contains(&stage))
-    }
-
     fn work(&self, stage: Stage) -> Result<()> {
         if stage != Stage::Uninstall {
-            let overlay = Tree::list(&self.package.folder, &self.package.folder.join("root_dir"))?;
-            overlay.copy_to(Path::new("/"), |path| Ok(File::open(path)?))?;
+            overlay::copy(&self.package.root_dir()?, Path::new("/"), |path| Ok(File::open(path)?))?;
         }
         self.start(Mode::Work(stage))?;
         self.folder.begin(stage)?;
@@ -80,7 +64,8 @@ impl Run<'_> {
                 continue;
             }
             self.stop.allow(format_args!("{stage} step {}", step.path))?;
-            self.run_step(Mode::Work(stage), step)?;
+            self.steps.run(Mode::Work(stage), step)?;
+            files::flush_all();
             self.flags.set(step, stage)?;
         }
         if (stage == Stage::Apply && ran_all) || (stage == Stage::Uninstall && !steps.is_empty()) {
@@ -103,12 +88,12 @@ impl Run<'_> {
 
         let mut results = Vec::new();
         for step in steps {
-            if self.is_skipped(mode) {
+            if self.steps.is_skipped(mode) {
                 println!("Skipping {mode} {}: {stage} is in skipChecks", step.path);
                 results.push(Ok(()));
             } else {
                 self.stop.allow(format_args!("{mode} step {}", step.path))?;
-                results.push(self.run_step(mode, step).inspect_err(|error| eprintln!("{error:#}")));
+                results.push(self.steps.run(mode, step).inspect_err(|error| eprintln!("{error:#}")));
             }
         }
         let failed = results.iter().map(|result| python::boolean(result.is_err()));
@@ -116,6 +101,7 @@ impl Run<'_> {
             steps.iter().zip(failed).map(|(step, failed)| format!("{} {failed}", step.path)).collect();
         files::write(&markers.join("check_results"), lines.join("\n"))?;
         results.into_iter().collect::<Result<()>>()?;
+        files::flush_all();
         files::write(&all_checked, "")
     }
 

@@ -18,6 +18,27 @@ pub const RUN: &str = "run";
 pub const ROOT_FLAG: &str = "--root";
 pub const COPY_FLAG: &str = "--copy";
 pub const INTERRUPT: &str = "interrupt";
+pub const PREFLIGHT: &str = "preflight";
+pub const VERIFY: &str = "verify";
+
+/// The unit that applies a host's sysctl settings, which is all that `restartAllServices` restarts.
+pub const SYSCTL_SERVICE: &str = "systemd-sysctl.service";
+
+/// The whole termination message of an `upgrade` container that exits 0 having had no step to run.
+pub const NO_UPGRADE_STEPS: &str = "the package has no upgrade steps, so its upgrade stage ran none";
+
+/// How the agent ends, other than with 0.
+///
+/// With each of these, its termination message is the cause, on one line. When it is killed, as for lack of memory,
+/// the message names the step that was running: `apply step install.sh did not finish`.
+pub mod exit {
+    /// A stage or a preflight failed. From a verify run: the checks could not run, so nothing is known.
+    pub const FAILED: u8 = 1;
+    /// Wrong arguments.
+    pub const USAGE: u8 = 2;
+    /// Only from a verify run: a check ran and failed, or a named check has no steps.
+    pub const NOT_IN_EFFECT: u8 = 3;
+}
 
 /// The names of the environment variables.
 pub mod env {
@@ -92,6 +113,34 @@ pub fn run_args(stage: Stage, copy: &str) -> Vec<String> {
     [RUN, stage.as_str(), ROOT_FLAG, HOST_ROOT, COPY_FLAG, copy].map(String::from).into()
 }
 
+/// Sees that these stages and their checks could start, and runs no step. Only for [`Protocol::V2`].
+///
+/// It holds the package to all that a stage would before its first step: a valid `config.json`, the steps' files and
+/// line endings, the expected config files, `root_dir`, `env:` arguments, and a folder that is not mounted noexec. It
+/// exits 0, or [`exit::FAILED`] with the cause. Interrupt stages have no steps, and are left out.
+///
+/// The containers are those of a stage, with the same mounts and variables: one that copies the package to `copy`,
+/// then the agent. `copy` is the [`scratch_dir`] for [`PREFLIGHT`]. One Pod may hold a pair for each package.
+pub fn preflight_args(stages: &[Stage], copy: &str) -> Vec<String> {
+    let stages: Vec<_> = stages.iter().copied().filter(|stage| !stage.is_interrupt()).collect();
+    [PREFLIGHT, &comma_separated(&stages), ROOT_FLAG, HOST_ROOT, COPY_FLAG, copy].map(String::from).into()
+}
+
+/// Runs the checks of these stages: one or more of `apply`, `config` and `post-interrupt`. Only for [`Protocol::V2`].
+///
+/// It writes no flag, history or log on the host, lays no `root_dir` over it, and pays no heed to `skipChecks`. It
+/// exits 0 if all pass, and [`exit::NOT_IN_EFFECT`] with the check's own words if one does not. Any other ending
+/// means that nothing is known.
+///
+/// The agent's container is that of a stage, with the same mounts and variables. `copy` is either:
+///
+/// - the [`copy_dir`] that the package's last `config` stage ran from, with no container to copy it. It stays. Prefer
+///   this for an installed package: no package image is pulled, and some steps leave files there for their checks.
+/// - the [`scratch_dir`] for [`VERIFY`], after a container that copies the package to it.
+pub fn verify_args(checks: &[Stage], copy: &str) -> Vec<String> {
+    [VERIFY, &comma_separated(checks), ROOT_FLAG, HOST_ROOT, COPY_FLAG, copy].map(String::from).into()
+}
+
 /// Runs a stage alone.
 pub fn stage_args(stage: Stage, copy: &str) -> Vec<String> {
     [stage.as_str(), HOST_ROOT, copy].map(String::from).into()
@@ -111,6 +160,15 @@ pub fn copy_dir(root: &str, resource: &str, package: &str, version: &str, uid: &
     format!("{}/{resource}/{package}-{version}-{uid}-{run}", root.trim_end_matches('/'))
 }
 
+/// Turns a [`copy_dir`] into the folder for one run of `purpose`: [`PREFLIGHT`] or [`VERIFY`].
+///
+/// It lies apart from the copies in effect, so neither disturbs the other. The agent removes it when it ends, with
+/// those of the package's earlier runs. [`env::ROOT_DIR`] must be `<root>/<resource>`, as for a stage.
+pub fn scratch_dir(copy_dir: &str, purpose: &str) -> String {
+    let (state, name) = copy_dir.rsplit_once('/').unwrap_or_default();
+    format!("{state}/{purpose}/{name}")
+}
+
 /// The value of [`env::RESOURCE_ID`]. Packages split it at its underscores.
 pub fn resource_id(resource: &str, uid: &str, number: u64, package: &str, version: &str) -> String {
     format!("{resource}-{uid}-{number}_{package}_{version}")
@@ -118,6 +176,10 @@ pub fn resource_id(resource: &str, uid: &str, number: u64, package: &str, versio
 
 /// The value of [`env::SKIP_CHECKS`].
 pub fn format_skip_checks(stages: &[Stage]) -> String {
+    comma_separated(stages)
+}
+
+fn comma_separated(stages: &[Stage]) -> String {
     stages.iter().map(|stage| stage.as_str()).collect::<Vec<_>>().join(",")
 }
 
@@ -158,11 +220,16 @@ impl InterruptKind {
     }
 }
 
+/// A `restartAllServices` that `service` interrupts were merged into lists their services. It is sent as a restart of
+/// [`SYSCTL_SERVICE`] and then of those, which every agent understands.
 impl From<&Interrupt> for InterruptData {
     fn from(interrupt: &Interrupt) -> Self {
         let (kind, services) = match interrupt.type_ {
             InterruptType::Reboot => (InterruptKind::NodeRestart, Vec::new()),
             InterruptType::Service => (InterruptKind::ServiceRestart, interrupt.services.clone()),
+            InterruptType::RestartAllServices if !interrupt.services.is_empty() => {
+                (InterruptKind::ServiceRestart, [&[SYSCTL_SERVICE.to_owned()], &interrupt.services[..]].concat())
+            }
             InterruptType::RestartAllServices => (InterruptKind::RestartAllServices, Vec::new()),
             InterruptType::Noop => (InterruptKind::NoOp, Vec::new()),
         };

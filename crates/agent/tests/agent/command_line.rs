@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use crate::host::{AGENT, RESOURCE_ID, spawn};
+use crate::host::{AGENT, Host, RESOURCE_ID, spawn};
 
 #[test]
 fn prints_its_version() {
@@ -11,7 +11,7 @@ fn prints_its_version() {
 
 #[test]
 fn a_wrong_call_exits_2_and_says_why() {
-    let host = host!();
+    let host = Host::new();
     host.full_package();
     let calls: &[(&[&str], &str)] = &[
         (&[], "wrong number of arguments"),
@@ -19,7 +19,11 @@ fn a_wrong_call_exits_2_and_says_why() {
         (&["apply", "ROOT", "COPY", "e30="], "wrong number of arguments"),
         (&["apply", "root", "COPY"], "ROOT must be an absolute path"),
         (&["apply", "ROOT", "copy"], "COPY must be an absolute path"),
-        (&["preflight", "ROOT", "COPY"], "unknown mode \"preflight\""),
+        (&["install", "ROOT", "COPY"], "unknown mode \"install\""),
+        (&["preflight", "ROOT", "COPY"], "wrong arguments for preflight"),
+        (&["check", "apply", "--root", "ROOT", "--copy", "COPY"], "unknown command \"check\""),
+        (&["verify", "", "--root", "ROOT", "--copy", "COPY"], "verify takes one or more of"),
+        (&["verify", "apply,uninstall", "--root", "ROOT", "--copy", "COPY"], "verify takes one or more of"),
         (&["interrupt", "ROOT", "COPY", ""], "DATA is empty"),
         (&["interrupt", "COPY"], "wrong arguments for interrupt"),
         (&["run", "apply", "COPY"], "wrong arguments for run"),
@@ -47,7 +51,7 @@ fn a_bad_variable_fails_before_any_step() {
         ("NODEWRIGHT_SKIP_CHECKS", "aply", "\"aply\""),
         ("NODEWRIGHT_SKIP_CHECKS", "uninstall", "the uninstall check cannot be skipped"),
     ] {
-        let mut host = host!();
+        let mut host = Host::new();
         host.full_package();
         host.set_env(name, value);
         host.run("apply").fails_with(cause);
@@ -57,14 +61,14 @@ fn a_bad_variable_fails_before_any_step() {
 
 #[test]
 fn a_root_that_is_not_mounted_is_named() {
-    let host = host!();
+    let host = Host::new();
     let missing = host.outside("missing");
     host.call(&["apply", missing.to_str().unwrap(), "COPY"]).fails_with("cannot enter the host at");
 }
 
 #[test]
 fn the_banner_shows_the_settings_and_host_paths() {
-    let mut host = host!();
+    let mut host = Host::new();
     host.full_package();
     host.set_env("OVERLAY_ALWAYS_RUN_STEP", "TRUE");
     host.set_env("SKYHOOK_AGENT_WRITE_LOGS", "1");
@@ -86,7 +90,7 @@ fn the_banner_shows_the_settings_and_host_paths() {
 
 #[test]
 fn with_no_variables_it_uses_the_default_folders_and_copies_the_resolver() {
-    let host = host!();
+    let host = Host::new();
     host.full_package();
     host.write("/etc/resolv.conf", "the host's own");
     host.run("config").passes();

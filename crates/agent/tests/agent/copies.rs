@@ -24,7 +24,7 @@ fn runs_left(host: &Host) -> Vec<u64> {
 
 #[test]
 fn a_folder_goes_once_what_ran_from_it_has_been_done_again() {
-    let mut host = host!();
+    let mut host = Host::new();
     roll_out(&mut host, "1.0.0", 8, &["apply", "config"]);
     roll_out(&mut host, "1.0.0", 9, &["config"]);
     roll_out(&mut host, "1.0.0", 10, &["config"]);
@@ -43,7 +43,7 @@ fn a_folder_goes_once_what_ran_from_it_has_been_done_again() {
 
 #[test]
 fn the_folder_that_a_skipped_step_ran_from_stays() {
-    let mut host = host!();
+    let mut host = Host::new();
     roll_out(&mut host, "1.0.0", 1, &["apply", "config"]);
     roll_out(&mut host, "1.0.0", 2, &["apply", "config"]);
     assert_eq!(runs_left(&host), [1, 2]);
@@ -51,7 +51,7 @@ fn the_folder_that_a_skipped_step_ran_from_stays() {
 
 #[test]
 fn a_folder_that_the_go_operator_began_outlasts_a_config_edit() {
-    let mut host = host!();
+    let mut host = Host::new();
     roll_out(&mut host, "1.0.0", 1, &[]);
     host.set_env("SKYHOOK_RESOURCE_ID", &format!("gpu-{UID}-8_tuning_2.0.0"));
     host.run("config").passes();
@@ -61,7 +61,7 @@ fn a_folder_that_the_go_operator_began_outlasts_a_config_edit() {
 
 #[test]
 fn a_failed_stage_removes_nothing() {
-    let mut host = host!();
+    let mut host = Host::new();
     roll_out(&mut host, "1.0.0", 1, &["config"]);
     roll_out(&mut host, "1.0.0", 2, &[]);
     host.script("config-check.sh", "exit 1");
@@ -71,7 +71,7 @@ fn a_failed_stage_removes_nothing() {
 
 #[test]
 fn only_this_packages_earlier_folders_are_removed() {
-    let mut host = host!();
+    let mut host = Host::new();
     let kept = [
         folder("tuning-extra-1.0.0", 1),
         folder("tuning-1-1.0.0", 1),
@@ -97,7 +97,7 @@ fn only_this_packages_earlier_folders_are_removed() {
 
 #[test]
 fn a_folder_stays_while_a_stage_or_a_mount_uses_it() {
-    let mut host = host!();
+    let mut host = Host::new();
     roll_out(&mut host, "1.0.0", 1, &["config"]);
     host.write("/proc/self/mountinfo", format!("36 35 98:0 / {}/data rw - ext4 /dev/sdb rw\n", host.copy));
     roll_out(&mut host, "1.0.0", 2, &[]);
@@ -117,7 +117,7 @@ fn a_folder_stays_while_a_stage_or_a_mount_uses_it() {
 
 #[test]
 fn a_missing_folder_is_filled_from_the_container() {
-    let mut host = host!();
+    let mut host = Host::new();
     let data = host.outside("data");
     host.set_env("SKYHOOK_DATA_DIR", data.to_str().unwrap());
     host.run("apply").fails_with("there is no package at");

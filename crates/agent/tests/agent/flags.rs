@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::host::{state, step, step_with};
+use crate::host::{Host, state, step, step_with};
 
 const FLAGS: &str = "/var/lib/skyhook/gpu/flags/demo/1.2.3";
 const PYTHON_FLAG: &str = "apply.sh_W11fWzBd";
@@ -8,7 +8,7 @@ const GO_FLAG: &str = "apply.sh-ed1503e591411906bc39ca63388f25b59c5b2c115e9a20be
 
 #[test]
 fn both_flags_are_written_and_an_uninstall_removes_them() {
-    let host = host!();
+    let host = Host::new();
     host.full_package();
     host.run("apply").passes();
     assert_eq!(host.list(FLAGS), [GO_FLAG, PYTHON_FLAG]);
@@ -22,7 +22,7 @@ fn both_flags_are_written_and_an_uninstall_removes_them() {
 #[test]
 fn either_flag_of_another_agent_skips_the_step_until_an_uninstall() {
     for flag in [PYTHON_FLAG, GO_FLAG] {
-        let host = host!();
+        let host = Host::new();
         host.full_package();
         host.write(&format!("{FLAGS}/{flag}"), "last_run: 2025-01-02T03:04:05\nstep_always_runs: False");
         host.run("apply").passes();
@@ -49,7 +49,7 @@ fn the_python_flag_spells_arguments_as_python_does() {
         ),
         (json!(["a???"]), json!([0]), "WydhPz8/J11fWzBd"),
     ] {
-        let host = host!();
+        let host = Host::new();
         host.applying([step_with("a.sh", json!({"arguments": arguments, "returncodes": codes}))]);
         host.run("apply").passes();
         assert!(host.has(&format!("{FLAGS}/a.sh_{encoded}")), "{arguments}: {:?}", host.list(FLAGS));
@@ -58,7 +58,7 @@ fn the_python_flag_spells_arguments_as_python_does() {
 
 #[test]
 fn the_go_flag_hashes_the_step_as_configured_with_gos_escapes() {
-    let mut host = host!();
+    let mut host = Host::new();
     let fields = json!({"arguments": ["<a&b>", "env:X"], "returncodes": [0, 2], "env": {"B": "\u{2028}", "A": "1"}});
     host.applying([step_with("sub/a.sh", fields)]);
     host.set_env("X", "anything");
@@ -68,7 +68,7 @@ fn the_go_flag_hashes_the_step_as_configured_with_gos_escapes() {
 
 #[test]
 fn long_arguments_still_get_a_flag() {
-    let host = host!();
+    let host = Host::new();
     host.applying([step_with("a.sh", json!({"arguments": ["x".repeat(300)]}))]);
     host.run("apply").passes();
     host.trace();
@@ -80,7 +80,7 @@ fn long_arguments_still_get_a_flag() {
 
 #[test]
 fn flags_hold_back_only_apply_and_post_interrupt() {
-    let mut host = host!();
+    let mut host = Host::new();
     host.full_package();
     for (stage, repeats) in [("apply", false), ("post-interrupt", false), ("config", true), ("upgrade", true)] {
         host.run(stage).passes();
@@ -95,7 +95,7 @@ fn flags_hold_back_only_apply_and_post_interrupt() {
 
 #[test]
 fn a_step_that_looks_after_itself_always_runs() {
-    let host = host!();
+    let host = Host::new();
     host.applying([step_with("a.sh", json!({"idempotence": true}))]);
     host.run("apply").passes();
     host.run("apply").passes();
@@ -104,7 +104,7 @@ fn a_step_that_looks_after_itself_always_runs() {
 
 #[test]
 fn a_script_that_two_stages_share_runs_once_in_each() {
-    let host = host!();
+    let host = Host::new();
     let (work, check) = (json!([step("a.sh")]), json!([step("check.sh")]));
     host.package(json!({"apply": work, "apply-check": check, "post-interrupt": work, "post-interrupt-check": check}));
     for stage in ["apply", "post-interrupt", "apply", "post-interrupt"] {
@@ -115,7 +115,7 @@ fn a_script_that_two_stages_share_runs_once_in_each() {
 
 #[test]
 fn two_packages_with_one_image_do_not_share_a_flag() {
-    let mut host = host!();
+    let mut host = Host::new();
     host.full_package();
     let mut applies = |package: &str, stage: &str| {
         host.set_env("SKYHOOK_RESOURCE_ID", &format!("gpu-1_{package}_1.0.0"));
@@ -131,7 +131,7 @@ fn two_packages_with_one_image_do_not_share_a_flag() {
 
 #[test]
 fn a_flag_that_cannot_be_written_fails_the_stage() {
-    let host = host!();
+    let host = Host::new();
     host.full_package();
     host.write(&state("flags/demo"), "not a folder");
     host.run("config").fails_with(FLAGS);

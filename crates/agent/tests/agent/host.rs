@@ -7,8 +7,10 @@ use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use nodewright_package::Tree;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 pub const AGENT: &str = env!("CARGO_BIN_EXE_nodewright-agent");
@@ -16,28 +18,16 @@ pub const UID: &str = "f5a1d42e-74e5-4606-8bbc-b504fbe0074d";
 pub const STATE: &str = "/var/lib/skyhook/gpu";
 pub const RESOURCE_ID: &str = "gpu-f5a1d42e-74e5-4606-8bbc-b504fbe0074d-7_tuning_2.0.0";
 
-/// A new [`Host`], or a return from the test where none can be entered.
-macro_rules! host {
-    () => {
-        match $crate::host::Host::new() {
-            Some(host) => host,
-            None => return Default::default(),
-        }
-    };
-}
+const UNSHARE: &str = "/usr/bin/unshare";
 
 /// What to put before a command so that it may call chroot.
-static LAUNCHER: LazyLock<Option<Vec<PathBuf>>> = LazyLock::new(|| {
+static LAUNCHER: LazyLock<&[&str]> = LazyLock::new(|| {
     if rustix::process::geteuid().is_root() {
-        return Some(Vec::new());
+        return &[];
     }
-    let works = Command::new("/usr/bin/unshare").args(["--map-root-user", "true"]).status().is_ok_and(|s| s.success());
-    if !works {
-        // Straight to the stream, since the test runner hides what a passing test prints.
-        let note = b"\nSKIPPED: the agent's tests need root or unprivileged user namespaces, to call chroot\n";
-        std::io::Write::write_all(&mut std::io::stderr(), note).unwrap();
-    }
-    works.then(|| vec!["/usr/bin/unshare".into(), "--map-root-user".into()])
+    let works = Command::new(UNSHARE).args(["--map-root-user", "true"]).status().is_ok_and(|status| status.success());
+    assert!(works, "the agent's tests need root or unprivileged user namespaces, to call chroot");
+    &[UNSHARE, "--map-root-user"]
 });
 
 /// The shell, `sleep`, and the libraries that they load.
@@ -53,13 +43,15 @@ pub struct Host {
     /// The package's folder, as the host sees it.
     pub copy: String,
     env: Vec<(String, String)>,
+    /// A command that the agent runs under.
+    wrapper: Vec<String>,
 }
 
 impl Host {
-    pub fn new() -> Option<Self> {
-        LAUNCHER.as_ref()?;
+    pub fn new() -> Self {
         let scratch = tempfile::tempdir().unwrap();
-        let host = Self { scratch, copy: format!("{STATE}/tuning-2.0.0-{UID}-7"), env: Vec::new() };
+        let host =
+            Self { scratch, copy: format!("{STATE}/tuning-2.0.0-{UID}-7"), env: Vec::new(), wrapper: Vec::new() };
         for program in PROGRAMS.iter() {
             host.write_program(program, fs::read(program).unwrap());
         }
@@ -69,7 +61,7 @@ impl Host {
         host.write("/proc/sys/kernel/random/boot_id", "boot-1\n");
         host.write("/proc/self/mountinfo", "");
         host.write("/dev/null", "");
-        Some(host)
+        host
     }
 
     /// A file of the host, as the tests see it.
@@ -172,9 +164,27 @@ impl Host {
         self.env.push((name.to_owned(), value.to_owned()));
     }
 
+    /// From now on the agent, in a mount namespace of its own, finds this folder mounted noexec.
+    pub fn mount_noexec(&mut self, folder: &str) {
+        let script = r#"/bin/mount --bind "$0" "$0" && /bin/mount -o remount,bind,noexec "$0" && exec "$@""#;
+        let folder = self.path(folder);
+        self.wrapper = [UNSHARE, "--mount", "/bin/sh", "-c", script, folder.to_str().unwrap()].map(Into::into).into();
+    }
+
+    /// Every file of the host but the trace, with a digest of its content.
+    pub fn files(&self) -> Vec<(PathBuf, Vec<u8>)> {
+        let root = self.path("/");
+        let entries = Tree::list(&root, &root).unwrap().entries.into_iter();
+        let files = entries.filter(|entry| !entry.is_folder && entry.name != Path::new("trace"));
+        let mut files: Vec<_> =
+            files.map(|entry| (entry.name, Sha256::digest(fs::read(entry.source).unwrap()).to_vec())).collect();
+        files.sort();
+        files
+    }
+
     /// The agent with the operator's variables. Its `PATH` exists only inside the host.
     pub fn agent(&self, arguments: &[&str]) -> Command {
-        let line: Vec<PathBuf> = LAUNCHER.iter().flatten().cloned().chain([AGENT.into()]).collect();
+        let line = [*LAUNCHER, &self.wrapper.iter().map(String::as_str).collect::<Vec<_>>(), &[AGENT]].concat();
         let root = self.outside("root");
         let arguments = arguments.iter().map(|&argument| match argument {
             "ROOT" => root.to_str().unwrap(),
@@ -182,7 +192,7 @@ impl Host {
             other => other,
         });
         write(&self.outside("termination-log"), "");
-        let mut command = Command::new(&line[0]);
+        let mut command = Command::new(line[0]);
         command.args(&line[1..]).args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.env_clear().env("NODEWRIGHT_TERMINATION_LOG", self.outside("termination-log")).envs([
             ("PATH", "/stand-ins"),
@@ -202,6 +212,11 @@ impl Host {
     /// Runs a stage and its check.
     pub fn run(&self, stage: &str) -> Outcome {
         self.call(&["run", stage, "--root", "ROOT", "--copy", "COPY"])
+    }
+
+    /// Calls the agent with the arguments that the operator gives it.
+    pub fn call_as_operator(&self, arguments: &[String]) -> Outcome {
+        self.call(&arguments.iter().map(|it| if it == "/root" { "ROOT" } else { it }).collect::<Vec<_>>())
     }
 
     pub fn outcome(&self, agent: Child) -> Outcome {

@@ -1,4 +1,6 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
+use nodewright_types::agent_protocol::{InterruptData, interrupt_args};
+use nodewright_types::{Interrupt, InterruptType};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -22,7 +24,7 @@ fn restart(host: &Host, services: &[&str]) -> Outcome {
 
 #[test]
 fn a_reboot_is_recorded_first_and_never_repeated_after_a_new_boot() {
-    let mut host = host!();
+    let mut host = Host::new();
     host.stand_in("reboot", &format!("read -r marker <{MARKERS}/node_restart_0.pending; echo \"$marker\" >>/trace"));
     reboot(&host).passes();
     assert_eq!(host.trace(), ["reboot", "boot-id:boot-1"]);
@@ -48,7 +50,7 @@ fn only_the_boot_that_the_operator_named_is_ended() {
         ("boot-1", 1, "node_restart_0.pending"),
         ("", 1, "node_restart_0.pending"),
     ] {
-        let mut host = host!();
+        let mut host = Host::new();
         host.set_env("NODEWRIGHT_BOOT_ID", named);
         reboot(&host).passes();
         assert_eq!(host.trace(), vec!["reboot"; calls], "{named}");
@@ -58,9 +60,9 @@ fn only_the_boot_that_the_operator_named_is_ended() {
 
 #[test]
 fn a_reboot_that_fails_or_is_killed_does_not_count() {
-    let host = host!();
+    let host = Host::new();
     host.stand_in("reboot", "echo 'Access denied' >&2; exit 1");
-    reboot(&host).fails_with("`reboot` failed: exit code 1\nAccess denied");
+    reboot(&host).fails_with("`reboot` failed: exit code 1: Access denied");
     host.stand_in("reboot", "kill -TERM $$");
     reboot(&host).fails_with("killed by signal 15");
     std::fs::remove_file(host.path("/stand-ins/reboot")).unwrap();
@@ -71,7 +73,7 @@ fn a_reboot_that_fails_or_is_killed_does_not_count() {
 
 #[test]
 fn there_is_no_reboot_that_cannot_be_recorded() {
-    let host = host!();
+    let host = Host::new();
     host.write("/proc/sys/kernel/random/boot_id", "\n");
     reboot(&host).fails_with("boot_id is empty");
     host.write("/proc/sys/kernel/random/boot_id", "boot-1\n");
@@ -82,7 +84,7 @@ fn there_is_no_reboot_that_cannot_be_recorded() {
 
 #[test]
 fn markers_of_another_agent_are_honoured() {
-    let host = host!();
+    let host = Host::new();
     for marker in ["node_restart_0", "service_restart_0", "service_restart_1"] {
         host.write(&format!("{MARKERS}/{marker}.complete"), "1735787045.678");
     }
@@ -93,7 +95,7 @@ fn markers_of_another_agent_are_honoured() {
 
 #[test]
 fn services_restart_once_each_and_a_retry_resumes() {
-    let host = host!();
+    let host = Host::new();
     host.stand_in("systemctl", "echo \"$*\"; [ \"$2\" != b ]");
     restart(&host, &["a", "b", "c"]).fails_with("`systemctl restart b` failed: exit code 1");
     assert_eq!(host.trace(), ["systemctl <daemon-reload>", "systemctl <restart> <a>", "systemctl <restart> <b>"]);
@@ -112,7 +114,7 @@ fn services_restart_once_each_and_a_retry_resumes() {
 
 #[test]
 fn the_other_kinds_leave_their_markers() {
-    let host = host!();
+    let host = Host::new();
     host.full_package();
     host.stand_in("service", "pwd >>/trace");
     for kind in ["restart_all_services", "no_op", "script_interrupt"] {
@@ -124,7 +126,7 @@ fn the_other_kinds_leave_their_markers() {
 
 #[test]
 fn a_service_name_is_one_argument_and_never_an_option() {
-    let host = host!();
+    let host = Host::new();
     restart(&host, &["a", "--force"]).fails_with("invalid interrupt data").fails_with("--force");
     assert!(host.trace().is_empty());
     restart(&host, &["getty@tty1.service; reboot"]).passes();
@@ -133,7 +135,7 @@ fn a_service_name_is_one_argument_and_never_an_option() {
 
 #[test]
 fn data_that_is_no_interrupt_runs_nothing() {
-    let host = host!();
+    let host = Host::new();
     let encoded = |data: Value| BASE64_STANDARD.encode(data.to_string());
     let data = prop_oneof![
         "\\PC{1,40}",
@@ -146,4 +148,19 @@ fn data_that_is_no_interrupt_runs_nothing() {
         host.call(&["interrupt", "ROOT", "COPY", &data]).fails_with("invalid interrupt data");
         assert!(host.trace().is_empty() && !host.has(MARKERS));
     });
+}
+
+#[test]
+fn restart_all_services_needs_no_procps_under_systemd_and_keeps_merged_services() {
+    let sysctl = "systemctl <restart> <systemd-sysctl.service>";
+    for (services, calls) in [
+        (vec![], vec![sysctl]),
+        (vec!["containerd".to_owned()], vec!["systemctl <daemon-reload>", sysctl, "systemctl <restart> <containerd>"]),
+    ] {
+        let host = Host::new();
+        host.write("/run/systemd/system/.keep", "");
+        let data = InterruptData::from(&Interrupt { type_: InterruptType::RestartAllServices, services });
+        host.call_as_operator(&interrupt_args(&host.copy, &data)).passes();
+        assert_eq!(host.trace(), calls);
+    }
 }

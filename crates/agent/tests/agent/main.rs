@@ -1,16 +1,15 @@
 //! The agent's real binary, run against a host made in a temporary folder.
 //!
 //! That host holds a shell and stand-ins for `reboot` and `systemctl`, and nothing else. Entering it takes root or a
-//! user namespace; where there is neither, the tests that need it say so and pass.
+//! user namespace.
 
 #![cfg(test)]
-
-#[macro_use]
-mod host;
 
 mod command_line;
 mod copies;
 mod flags;
+mod host;
+mod inspect;
 mod interrupts;
 mod package;
 mod root_dir;

@@ -15,7 +15,7 @@ fn package_with_overlay(host: &Host) -> Value {
 
 #[test]
 fn a_bad_config_is_named_before_anything_runs() {
-    let host = host!();
+    let host = Host::new();
     let good = package_with_overlay(&host);
     host.write("/outside.sh", "#!/bin/sh\n");
     host.link(&host.in_copy("skyhook_dir/escape.sh"), "/outside.sh");
@@ -36,7 +36,11 @@ fn a_bad_config_is_named_before_anything_runs() {
         ("/modes/config/0/path", json!("../config.json"), "path \"../config.json\" is not a path inside skyhook_dir"),
         ("/modes/config/0/path", json!("/outside.sh"), "path \"/outside.sh\" is not a path inside skyhook_dir"),
         ("/modes/config/0/path", json!("escape.sh"), "skyhook_dir/escape.sh is a link that leaves the package"),
-        ("/modes/config/0/path", json!("missing.sh"), "cannot find skyhook_dir/missing.sh in the package"),
+        (
+            "/modes/config/0/path",
+            json!("missing.sh"),
+            "skyhook_dir/missing.sh in the package, which is /skyhook-package",
+        ),
         ("/modes/config/0/path", json!("folder"), "skyhook_dir/folder is not a regular file"),
         ("/modes/config/0/returncodes", json!([]), "returncodes needs at least one code"),
         ("/modes/config/0/arguments", json!([1]), "modes.config[0].arguments[0]: invalid type"),
@@ -66,7 +70,7 @@ fn a_bad_config_is_named_before_anything_runs() {
 
 #[test]
 fn a_config_saved_on_windows_with_extra_keys_runs() {
-    let host = host!();
+    let host = Host::new();
     let mut config = host.applying([step_with("./a.sh", json!({"requires_interrupt": true, "note": 1}))]);
     config["root_dir"] = json!("/");
     host.write(&host.in_copy("config.json"), format!("\u{feff}{config:#}\n").replace('\n', "\r\n"));
@@ -76,7 +80,7 @@ fn a_config_saved_on_windows_with_extra_keys_runs() {
 
 #[test]
 fn expected_config_files_are_required_except_to_uninstall() {
-    let host = host!();
+    let host = Host::new();
     let mut config = package_with_overlay(&host);
     config["expected_config_files"] = json!(["accelerator"]);
     host.write_config(&config);
@@ -127,7 +131,7 @@ pub fn for_all<T: std::fmt::Debug>(values: impl Strategy<Value = T>, check: impl
 
 #[test]
 fn any_value_anywhere_in_a_config_runs_or_is_refused_with_a_cause() {
-    let host = host!();
+    let host = Host::new();
     let good = host.applying([step_with("a.sh", json!({"arguments": ["x"], "env": {"A": "b"}, "idempotence": true}))]);
     host.run("apply").passes();
     host.trace();
@@ -144,7 +148,7 @@ fn any_value_anywhere_in_a_config_runs_or_is_refused_with_a_cause() {
         let (outcome, trace) = (host.run("apply"), host.trace());
         assert!(matches!(outcome.code, Some(0 | 1)), "{outcome:#?}");
         assert_eq!(outcome.code == Some(1), !outcome.message.is_empty());
-        assert!(outcome.message.len() < 900 && !outcome.message.replace('\n', "").contains(char::is_control));
+        assert!(outcome.message.len() < 900 && !outcome.message.contains(char::is_control));
         assert!(!outcome.message.starts_with("invalid config.json") || trace.is_empty());
         assert_eq!(host.list("/"), top_level);
     });
@@ -152,11 +156,18 @@ fn any_value_anywhere_in_a_config_runs_or_is_refused_with_a_cause() {
 
 #[test]
 fn a_config_cut_short_is_refused() {
-    let host = host!();
+    let host = Host::new();
     let text = package_with_overlay(&host).to_string();
     for_all(0..text.len(), |length| {
         host.write(&host.in_copy("config.json"), &text[..length]);
         host.run("apply").fails_with("invalid config.json");
         assert_untouched(&host);
     });
+}
+
+#[test]
+fn files_in_the_wrong_folder_of_the_image_are_told_the_right_one() {
+    let host = Host::new();
+    host.write(&host.in_copy("node-metadata/labels.json"), "{}");
+    host.run("apply").fails_with("its image must hold it at /skyhook-package/config.json");
 }

@@ -11,7 +11,7 @@ fn chmod(host: &Host, path: &str, mode: u32) {
 
 #[test]
 fn root_dir_is_laid_over_the_host_keeping_the_modes_of_its_folders() {
-    let host = host!();
+    let host = Host::new();
     host.full_package();
     host.write("/tmp/old", "old");
     chmod(&host, "/tmp", 0o1777);
@@ -31,7 +31,7 @@ fn root_dir_is_laid_over_the_host_keeping_the_modes_of_its_folders() {
 
 #[test]
 fn root_dir_writes_through_the_hosts_links() {
-    let host = host!();
+    let host = Host::new();
     host.full_package();
     host.write("/run/real.conf", "old");
     host.link("/var/run", "/run");
@@ -45,7 +45,7 @@ fn root_dir_writes_through_the_hosts_links() {
 
 #[test]
 fn a_check_sees_what_the_step_made_of_a_root_dir_file() {
-    let host = host!();
+    let host = Host::new();
     host.script("apply.sh", "echo edited >/app.conf");
     host.full_package();
     host.write(&host.in_copy("root_dir/app.conf"), "template");
@@ -61,7 +61,7 @@ fn a_bad_link_in_root_dir_is_refused_before_any_file_is_copied() {
         ("missing", "cannot find root_dir/etc/link"),
         ("..", "is a link to a folder that holds it"),
     ] {
-        let host = host!();
+        let host = Host::new();
         host.full_package();
         host.write(&host.in_copy("root_dir/etc/fine"), "");
         host.link(&host.in_copy("root_dir/etc/link"), target);
@@ -72,7 +72,7 @@ fn a_bad_link_in_root_dir_is_refused_before_any_file_is_copied() {
 
 #[test]
 fn a_file_does_not_replace_a_folder() {
-    let host = host!();
+    let host = Host::new();
     host.full_package();
     host.write("/data/keep", "kept");
     host.write(&host.in_copy("root_dir/data"), "");
@@ -82,12 +82,11 @@ fn a_file_does_not_replace_a_folder() {
 
 #[test]
 fn a_replaced_file_keeps_its_extended_attributes() {
-    let host = host!();
+    let host = Host::new();
     host.full_package();
     host.write("/labelled", "old");
-    if let Err(error) = setxattr(host.path("/labelled"), "user.label", b"etc_t", XattrFlags::empty()) {
-        return eprintln!("SKIPPED: the temporary folder has no extended attributes: {error}");
-    }
+    setxattr(host.path("/labelled"), "user.label", b"etc_t", XattrFlags::empty())
+        .expect("TMPDIR must be on a file system with extended attributes");
     host.write(&host.in_copy("root_dir/labelled"), "new");
     host.run("apply").passes();
     let mut label = [0; 5];

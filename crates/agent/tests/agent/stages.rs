@@ -1,3 +1,4 @@
+use nodewright_types::agent_protocol::NO_UPGRADE_STEPS;
 use serde_json::{Value, json};
 
 use crate::host::{Host, state, step, step_with};
@@ -13,7 +14,7 @@ fn history(host: &Host) -> (String, Vec<String>) {
 
 #[test]
 fn run_does_the_stage_then_its_check() {
-    let host = host!();
+    let host = Host::new();
     host.full_package();
     for stage in ["apply", "config", "post-interrupt", "upgrade", "uninstall"] {
         host.run(stage).passes();
@@ -29,7 +30,7 @@ fn run_does_the_stage_then_its_check() {
 
 #[test]
 fn one_mode_runs_alone_and_only_the_check_writes_history() {
-    let host = host!();
+    let host = Host::new();
     host.full_package();
     host.call(&["apply", "ROOT", "COPY"]).passes();
     assert_eq!(host.trace(), ["apply.sh"]);
@@ -41,7 +42,7 @@ fn one_mode_runs_alone_and_only_the_check_writes_history() {
 
 #[test]
 fn a_stage_with_no_steps_passes_and_leaves_no_check_files() {
-    let host = host!();
+    let host = Host::new();
     host.package(
         json!({"config": [step("a.sh")], "config-check": [step("b.sh")], "post-interrupt-check": [step("c.sh")]}),
     );
@@ -54,10 +55,10 @@ fn a_stage_with_no_steps_passes_and_leaves_no_check_files() {
 
 #[test]
 fn work_stops_at_the_first_failure_and_a_retry_resumes_there() {
-    let host = host!();
+    let host = Host::new();
     host.script("b.sh", "echo 'no space left' >&2; exit 28");
     host.applying(["a.sh", "b.sh", "c.sh"].map(step));
-    assert_eq!(host.run("apply").fails_with("").message, "apply step b.sh failed: exit code 28\nno space left");
+    assert_eq!(host.run("apply").fails_with("").message, "apply step b.sh failed: exit code 28: no space left");
     assert_eq!(host.trace(), ["a.sh", "b.sh"]);
 
     host.script("b.sh", "");
@@ -67,13 +68,13 @@ fn work_stops_at_the_first_failure_and_a_retry_resumes_there() {
 
 #[test]
 fn a_check_runs_every_step_and_reports_the_first_failure() {
-    let host = host!();
+    let host = Host::new();
     host.script("x.sh", "echo 'want 1, have 0'; exit 3");
     host.script("z.sh", "exit 4");
     host.package(json!({"apply": [step("a.sh")], "apply-check": [step("x.sh"), step("y.sh"), step("z.sh")]}));
     host.write(&state("flags/apply-check_ALL_CHECKED"), "");
 
-    assert_eq!(host.run("apply").fails_with("").message, "apply-check step x.sh failed: exit code 3\nwant 1, have 0");
+    assert_eq!(host.run("apply").fails_with("").message, "apply-check step x.sh failed: exit code 3: want 1, have 0");
     assert_eq!(host.read(&state("flags/check_results")), "x.sh True\ny.sh False\nz.sh True");
     assert!(!host.has(&state("flags/apply-check_ALL_CHECKED")));
     assert!(!host.has(&state("history/demo.json")));
@@ -81,7 +82,7 @@ fn a_check_runs_every_step_and_reports_the_first_failure() {
 
 #[test]
 fn a_skipped_check_leaves_what_a_passing_one_would() {
-    let mut host = host!();
+    let mut host = Host::new();
     let stages = ["apply", "upgrade", "config", "post-interrupt"];
     for stage in stages {
         host.script(&format!("{stage}-check.sh"), "exit 1");
@@ -105,7 +106,7 @@ fn a_skipped_check_leaves_what_a_passing_one_would() {
 
 #[test]
 fn only_the_named_check_is_skipped_and_a_step_cannot_name_one() {
-    let mut host = host!();
+    let mut host = Host::new();
     host.script("no.sh", "exit 1");
     let check = step_with("no.sh", json!({"env": {"NODEWRIGHT_SKIP_CHECKS": "config"}}));
     let needs_a_variable = step_with("no.sh", json!({"arguments": ["env:UNSET"]}));
@@ -119,7 +120,7 @@ fn only_the_named_check_is_skipped_and_a_step_cannot_name_one() {
 
 #[test]
 fn an_upgrade_is_told_both_versions() {
-    let host = host!();
+    let host = Host::new();
     host.script("plain.sh", "echo \"$PREVIOUS_VERSION to $CURRENT_VERSION\" >>/trace");
     let steps = json!([step_with("up.sh", json!({"upgrade_step": true})), step("plain.sh")]);
     host.package(json!({"upgrade": steps, "upgrade-check": steps}));
@@ -138,7 +139,7 @@ fn an_upgrade_is_told_both_versions() {
 
 #[test]
 fn a_corrupt_history_is_set_aside() {
-    let host = host!();
+    let host = Host::new();
     host.full_package();
     host.write(&state("history/demo.json"), "{\"current-ver");
     host.run("apply").passes();
@@ -148,7 +149,7 @@ fn a_corrupt_history_is_set_aside() {
 
 #[test]
 fn history_keeps_the_newest_hundred() {
-    let host = host!();
+    let host = Host::new();
     host.full_package();
     let entries: Value =
         (0..100).map(|n| json!({"version": format!("0.0.{n}"), "time": "2025-01-02T03:04:05Z"})).collect();
@@ -160,7 +161,7 @@ fn history_keeps_the_newest_hundred() {
 
 #[test]
 fn state_and_logs_follow_the_hosts_absolute_links() {
-    let host = host!();
+    let host = Host::new();
     host.full_package();
     host.write("/disk/logs/.keep", "");
     host.write("/disk/history/.keep", "");
@@ -169,4 +170,13 @@ fn state_and_logs_follow_the_hosts_absolute_links() {
     host.run("apply").passes();
     assert_eq!(host.list("/disk/logs/skyhook/gpu/demo/1.2.3").len(), 2);
     assert!(host.has("/disk/history/demo.json"));
+}
+
+#[test]
+fn an_upgrade_with_no_steps_says_so() {
+    let host = Host::new();
+    host.applying([step("a.sh")]);
+    let outcome = host.run("upgrade");
+    assert_eq!((outcome.code, &*outcome.message), (Some(0), NO_UPGRADE_STEPS));
+    host.run("config").passes();
 }

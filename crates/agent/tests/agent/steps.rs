@@ -1,13 +1,13 @@
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::host::{WAIT_FOR_RELEASE, spawn, step, step_with};
+use crate::host::{Host, WAIT_FOR_RELEASE, spawn, step, step_with};
 
 const LOGS: &str = "/var/log/skyhook/gpu/demo/1.2.3";
 
 #[test]
 fn a_step_runs_in_the_copy_folder_with_its_variables() {
-    let mut host = host!();
+    let mut host = Host::new();
     host.script(
         "sub/a.sh",
         "printf '%s\\n' \"$(pwd)\" \"$SKYHOOK_DIR\" \"$STEP_ROOT\" \"$OWN $BOTH $USERS $PATH\" >/seen",
@@ -22,7 +22,7 @@ fn a_step_runs_in_the_copy_folder_with_its_variables() {
 
 #[test]
 fn arguments_stay_text_and_env_arguments_are_substituted() {
-    let mut host = host!();
+    let mut host = Host::new();
     host.applying([
         step("first.sh"),
         step_with("a.sh", json!({"arguments": ["$(reboot); *", "env:VALUE", "env:EMPTY"]})),
@@ -39,7 +39,7 @@ fn arguments_stay_text_and_env_arguments_are_substituted() {
 
 #[test]
 fn only_the_listed_return_codes_pass() {
-    let host = host!();
+    let host = Host::new();
     host.applying([step_with("a.sh", json!({"returncodes": [2, 143]}))]);
     host.run("apply").fails_with("exit code 0, expected one of [2, 143]");
     host.script("a.sh", "kill -TERM $$");
@@ -50,7 +50,7 @@ fn only_the_listed_return_codes_pass() {
 
 #[test]
 fn a_step_off_the_host_runs_in_the_container() {
-    let host = host!();
+    let host = Host::new();
     host.write(&host.in_copy("skyhook_dir/off.sh"), "#!/bin/sh\necho \"$SKYHOOK_DIR\" >seen\n");
     host.applying([step_with("off.sh", json!({"on_host": false}))]);
     host.run("apply").passes();
@@ -60,7 +60,7 @@ fn a_step_off_the_host_runs_in_the_container() {
 
 #[test]
 fn a_script_that_cannot_start_says_why() {
-    let host = host!();
+    let host = Host::new();
     host.applying([step("a.sh")]);
     host.write(&host.in_copy("skyhook_dir/a.sh"), "#!/bin/sh\r\ntrue\r\n");
     host.run("apply").fails_with("it has Windows line endings");
@@ -70,7 +70,7 @@ fn a_script_that_cannot_start_says_why() {
 
 #[test]
 fn output_passes_through_and_is_logged() {
-    let host = host!();
+    let host = Host::new();
     host.script("sub/a.sh", "printf 'out\\377\\n'; echo err >&2");
     host.applying([step("sub/a.sh")]);
     let outcome = host.run("apply").passes();
@@ -87,7 +87,7 @@ fn output_passes_through_and_is_logged() {
 
 #[test]
 fn the_newest_five_logs_of_a_step_are_kept() {
-    let host = host!();
+    let host = Host::new();
     host.applying([step("a.sh")]);
     let old =
         (1..=6).map(|day| format!("a.sh-2024-01-0{day}-120000{}.log", if day % 2 == 0 { ".000000001" } else { "" }));
@@ -104,7 +104,7 @@ fn the_newest_five_logs_of_a_step_are_kept() {
 
 #[test]
 fn logs_can_be_turned_off_and_a_log_that_cannot_be_kept_only_warns() {
-    let mut host = host!();
+    let mut host = Host::new();
     host.full_package();
     host.write("/var/log", "not a folder");
     assert!(host.run("apply").passes().stderr.contains("warning: cannot keep a log"));
@@ -117,21 +117,21 @@ fn logs_can_be_turned_off_and_a_log_that_cannot_be_kept_only_warns() {
 
 #[test]
 fn the_termination_message_is_short_plain_text_ending_with_the_last_line() {
-    let host = host!();
+    let host = Host::new();
     let noise = "n=0; while [ $n -lt 5000 ]; do echo \"line $n é\"; n=$((n + 1)); done";
     host.script("a.sh", &format!("{noise}; printf '\\033[1;31mE:\\033[0m no\\007kernel\\r\\n'; exit 100"));
     host.applying([step("a.sh")]);
-    let message = host.run("apply").fails_with("apply step a.sh failed: exit code 100\nline 4991 é\n").message;
-    assert!(message.ends_with("line 4999 é\nE: no kernel"), "{message}");
+    let message = host.run("apply").fails_with("apply step a.sh failed: exit code 100: line 4991 é | ").message;
+    assert!(message.ends_with("line 4999 é | E: no kernel"), "{message}");
 
     host.script("a.sh", "n=0; while [ $n -lt 5000 ]; do printf é; n=$((n + 1)); done; printf end; exit 1");
-    let message = host.run("apply").fails_with("exit code 1\n").message;
+    let message = host.run("apply").fails_with("exit code 1: ").message;
     assert!(message.ends_with("ééend") && message.len() < 900, "{message}");
 }
 
 #[test]
 fn a_child_left_in_the_background_neither_fails_nor_holds_the_stage() {
-    let host = host!();
+    let host = Host::new();
     host.script("a.sh", &format!("({WAIT_FOR_RELEASE}; : >/ended) &"));
     host.applying([step("a.sh")]);
     host.run("apply").passes();
@@ -142,7 +142,7 @@ fn a_child_left_in_the_background_neither_fails_nor_holds_the_stage() {
 
 #[test]
 fn sigterm_lets_the_running_step_finish_and_starts_no_other() {
-    let host = host!();
+    let host = Host::new();
     host.script("a.sh", &format!("{WAIT_FOR_RELEASE}; echo finished >>/trace"));
     host.applying(["a.sh", "b.sh"].map(step));
     let agent = spawn(&mut host.agent(&["run", "apply", "--root", "ROOT", "--copy", "COPY"]));
@@ -154,4 +154,29 @@ fn sigterm_lets_the_running_step_finish_and_starts_no_other() {
 
     host.run("apply").passes();
     assert_eq!(host.trace(), ["b.sh", "check.sh"]);
+}
+
+#[test]
+fn an_agent_that_is_killed_has_named_the_step_that_was_running() {
+    let host = Host::new();
+    host.script("b.sh", "kill -KILL $PPID");
+    host.applying(["a-longer-name.sh", "b.sh"].map(step));
+    let outcome = host.run("apply");
+    assert_eq!((outcome.code, &*outcome.message), (None, "apply step b.sh did not finish"));
+}
+
+#[test]
+fn a_noexec_folder_names_the_settings_that_mend_it() {
+    let mut host = Host::new();
+    host.full_package();
+    host.write(&host.in_copy("root_dir/laid-over"), "");
+    host.mount_noexec("/var");
+    for command in ["preflight", "run"] {
+        let outcome = host.call(&[command, "apply", "--root", "ROOT", "--copy", "COPY"]);
+        outcome
+            .fails_with("/var/lib/skyhook/gpu is mounted noexec")
+            .fails_with("copyDirRoot")
+            .fails_with("reapplyOnReboot");
+    }
+    assert!(!host.has("/laid-over"));
 }

@@ -6,10 +6,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use nodewright_types::agent_protocol::PACKAGE_DIR;
 use serde::Deserialize;
 
-use crate::files::{is_file_name, resolve_within, stays_below};
 use crate::mode::{Mode, Stage};
+use crate::paths::{is_file_name, resolve_within, stays_below};
+use crate::tree::Tree;
 
 pub const STEPS_FOLDER: &str = "skyhook_dir";
 const CONFIG_FOLDER: &str = "configmaps";
@@ -47,6 +49,7 @@ pub struct Step {
 impl Package {
     pub fn load(copy: &Path) -> Result<Self> {
         let path = copy.join("config.json");
+        ensure!(path.exists(), "the package has no config.json: its image must hold it at {PACKAGE_DIR}/config.json");
         let load = || -> Result<Self> {
             let package = Self { folder: fs::canonicalize(copy)?, ..parse(&path)? };
             package.validate()?;
@@ -61,6 +64,15 @@ impl Package {
 
     pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
         self.modes.values().flatten()
+    }
+
+    /// What is laid over the host's `/`.
+    pub fn root_dir(&self) -> Result<Tree> {
+        Tree::list(&self.folder, &self.folder.join("root_dir"))
+    }
+
+    pub fn step_file(&self, step: &Step) -> PathBuf {
+        self.folder.join(STEPS_FOLDER).join(&step.path)
     }
 
     pub fn require_config_files(&self) -> Result<()> {

@@ -1,8 +1,8 @@
-//! The cause of a failure, as the container's termination message. The operator puts it in a condition and an event.
+//! The container's termination message. The operator puts it in a condition and an event.
 
 use std::env;
 use std::fs::{File, OpenOptions};
-use std::io::Write;
+use std::os::unix::fs::FileExt;
 
 use crate::process::Failed;
 
@@ -20,14 +20,17 @@ impl TerminationLog {
         Self(OpenOptions::new().write(true).truncate(true).open(path).ok())
     }
 
-    pub fn write(self, message: &str) {
-        if let Some(Err(error)) = self.0.map(|mut file| file.write_all(message.as_bytes())) {
+    /// Replaces the message. It is on disk at once, since what ends the agent next may be a kill or a power cut.
+    pub fn write(&self, message: &str) {
+        let Some(file) = &self.0 else { return };
+        let written = file.set_len(0).and_then(|()| file.write_all_at(message.as_bytes(), 0));
+        if let Err(error) = written.and_then(|()| file.sync_data()) {
             eprintln!("warning: cannot write the termination message: {error}");
         }
     }
 }
 
-/// One line with the cause, then the failed command's last lines, if a command failed.
+/// One line: the cause, then the failed command's last lines, if a command failed.
 pub fn message(error: &anyhow::Error) -> String {
     let mut message = plain(&format!("{error:#}"));
     if message.len() > CAUSE_BYTES {
@@ -38,10 +41,13 @@ pub fn message(error: &anyhow::Error) -> String {
     }
     if let Some(failed) = error.downcast_ref::<Failed>() {
         let lines: Vec<String> = failed.output.split(['\n', '\r']).map(plain).filter(|line| !line.is_empty()).collect();
-        let last = lines[lines.len().saturating_sub(OUTPUT_LINES)..].join("\n");
-        message = format!("{message}\n{}", &last[last.ceil_char_boundary(last.len().saturating_sub(OUTPUT_BYTES))..]);
+        let last = lines[lines.len().saturating_sub(OUTPUT_LINES)..].join(" | ");
+        if !last.is_empty() {
+            message =
+                format!("{message}: {}", &last[last.ceil_char_boundary(last.len().saturating_sub(OUTPUT_BYTES))..]);
+        }
     }
-    message.trim_end().to_owned()
+    message
 }
 
 /// Drops colour codes and blanks other control characters: this text ends up on a terminal.
