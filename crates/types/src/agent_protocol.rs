@@ -11,12 +11,18 @@ use crate::{Interrupt, InterruptType, Package, Stage, UnknownValue, text};
 pub const HOST_ROOT: &str = "/root";
 /// Where a package image keeps its files.
 pub const PACKAGE_DIR: &str = "/skyhook-package";
+/// Where a package's `configMap` is mounted.
 pub const CONFIG_DIR: &str = "/skyhook-package/configmaps";
+/// Where the Node's labels and annotations are mounted.
 pub const METADATA_DIR: &str = "/skyhook-package/node-metadata";
 
+/// The command that runs a stage and its check.
 pub const RUN: &str = "run";
+/// Its flag for the host's root.
 pub const ROOT_FLAG: &str = "--root";
+/// Its flag for the host folder that the package is copied to.
 pub const COPY_FLAG: &str = "--copy";
+/// The command that runs an interrupt.
 pub const INTERRUPT: &str = "interrupt";
 pub const PREFLIGHT: &str = "preflight";
 pub const VERIFY: &str = "verify";
@@ -42,17 +48,29 @@ pub mod exit {
 
 /// The names of the environment variables.
 pub mod env {
+    /// Names the run; see [`resource_id`](super::resource_id).
     pub const RESOURCE_ID: &str = "SKYHOOK_RESOURCE_ID";
+    /// The host folder of the agent's flags and history.
     pub const ROOT_DIR: &str = "SKYHOOK_ROOT_DIR";
+    /// The host folder of the steps' logs.
     pub const LOG_DIR: &str = "SKYHOOK_LOG_DIR";
+    /// Where the package's files are in the container.
     pub const DATA_DIR: &str = "SKYHOOK_DATA_DIR";
+    /// For steps: the package's copy on the host.
     pub const SKYHOOK_DIR: &str = "SKYHOOK_DIR";
+    /// The node's place in the rollout, from 0.
     pub const NODE_ORDER: &str = "SKYHOOK_NODE_ORDER";
+    /// Whether the pod's `resolv.conf` is copied to the host.
     pub const COPY_RESOLV: &str = "COPY_RESOLV";
+    /// Runs steps even if their flags say that they have run.
     pub const ALWAYS_RUN_STEP: &str = "OVERLAY_ALWAYS_RUN_STEP";
+    /// Whether the steps' output is also kept on the host.
     pub const WRITE_LOGS: &str = "SKYHOOK_AGENT_WRITE_LOGS";
+    /// For steps: the folder that holds them.
     pub const STEP_ROOT: &str = "STEP_ROOT";
+    /// For upgrade steps: the version that was installed.
     pub const PREVIOUS_VERSION: &str = "PREVIOUS_VERSION";
+    /// For upgrade steps: the version that is being installed.
     pub const CURRENT_VERSION: &str = "CURRENT_VERSION";
     /// Carries `skipChecks`. A package's `env` may not set it.
     pub const SKIP_CHECKS: &str = "NODEWRIGHT_SKIP_CHECKS";
@@ -63,12 +81,16 @@ pub mod env {
     pub const SET_BY_OPERATOR: [&str; 5] = [LOG_DIR, ROOT_DIR, COPY_RESOLV, RESOURCE_ID, NODE_ORDER];
 }
 
+/// An argument or a setting that is not of this protocol.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
+    /// Not the name of a [`Protocol`].
     #[error("the agent protocol {} is not v1 or v2", text::quoted(.0))]
     Protocol(String),
+    /// An interrupt's data is not base64.
     #[error("the interrupt data is not base64: {0}")]
     Base64(String),
+    /// An interrupt's data is not [`InterruptData`].
     #[error("the interrupt data is not valid: {0}")]
     Json(String),
 }
@@ -151,6 +173,7 @@ pub fn check_args(stage: Stage, copy: &str) -> Vec<String> {
     [&format!("{stage}-check"), HOST_ROOT, copy].map(String::from).into()
 }
 
+/// Runs an interrupt.
 pub fn interrupt_args(copy: &str, data: &InterruptData) -> Vec<String> {
     [INTERRUPT, HOST_ROOT, copy, &data.encode()].map(String::from).into()
 }
@@ -183,6 +206,7 @@ fn comma_separated(stages: &[Stage]) -> String {
     stages.iter().map(|stage| stage.as_str()).collect::<Vec<_>>().join(",")
 }
 
+/// Reads the value of [`env::SKIP_CHECKS`].
 pub fn parse_skip_checks(value: &str) -> Result<Vec<Stage>, UnknownValue> {
     value.split(',').filter(|word| !word.is_empty()).map(str::parse).collect()
 }
@@ -190,8 +214,10 @@ pub fn parse_skip_checks(value: &str) -> Result<Vec<Stage>, UnknownValue> {
 /// The last argument of an interrupt.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct InterruptData {
+    /// What to do.
     #[serde(rename = "type")]
     pub kind: InterruptKind,
+    /// The units to restart.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub services: Vec<String>,
 }
@@ -200,15 +226,20 @@ pub struct InterruptData {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum InterruptKind {
+    /// [`InterruptType::Reboot`].
     NodeRestart,
+    /// [`InterruptType::Service`].
     ServiceRestart,
+    /// [`InterruptType::RestartAllServices`].
     RestartAllServices,
+    /// [`InterruptType::Noop`].
     NoOp,
     /// Accepted by agents, and never sent.
     ScriptInterrupt,
 }
 
 impl InterruptKind {
+    /// The word as the agent spells it.
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::NodeRestart => "node_restart",
@@ -243,6 +274,7 @@ impl InterruptData {
         BASE64_STANDARD.encode(crate::compact_json(self))
     }
 
+    /// Reads what [`Self::encode`] wrote.
     pub fn decode(data: &str) -> Result<Self, Error> {
         let json = BASE64_STANDARD.decode(data).map_err(|error| Error::Base64(error.to_string()))?;
         serde_json::from_slice(&json).map_err(|error| Error::Json(text::safe(&error.to_string(), 200)))

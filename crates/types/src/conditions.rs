@@ -2,30 +2,55 @@
 
 use crate::Status;
 
+/// Every selected node is complete.
 pub const READY: &str = "Ready";
+/// The last change of the overall status.
 pub const TRANSITION: &str = "nodewright.nvidia.com/Transition";
+/// Names the package and the node that were started last.
 pub const APPLY_PACKAGE: &str = "ApplyPackage";
+/// A selected node has a taint that the spec does not tolerate.
 pub const TAINT_NOT_TOLERABLE: &str = "TaintNotTolerable";
+/// A selected node carries the `ignore` label.
 pub const NODES_IGNORED: &str = "NodesIgnored";
+/// The policy that the spec names does not exist.
 pub const DEPLOYMENT_POLICY_NOT_FOUND: &str = "DeploymentPolicyNotFound";
+/// Work cannot go on, for the cause in the reason.
 pub const BLOCKED: &str = "Blocked";
+/// Pods keep a node from being drained.
 pub const DRAIN_BLOCKED: &str = "DrainBlocked";
+/// A package is being uninstalled.
 pub const UNINSTALL_IN_PROGRESS: &str = "UninstallInProgress";
+/// An uninstall has failed.
 pub const UNINSTALL_FAILED: &str = "UninstallFailed";
+/// The NodeWright is being deleted, and its uninstalls cannot run.
 pub const DELETION_BLOCKED: &str = "DeletionBlocked";
+/// A node's stored state cannot be read.
 pub const NODE_STATE_MALFORMED: &str = "NodeStateMalformed";
+/// A package's or the agent's image cannot be pulled.
 pub const IMAGE_PULL_FAILED: &str = "ImagePullFailed";
+/// `dependsOn` has a cycle, or names a package that is not in the spec.
 pub const DEPENDENCY_GRAPH_INVALID: &str = "DependencyGraphInvalid";
+/// The stored spec breaks a rule of admission.
 pub const SPEC_INVALID: &str = "SpecInvalid";
+/// The per-node maps leave nodes out, to fit in the object.
 pub const STATUS_TRUNCATED: &str = "StatusTruncated";
+/// A package has `skipChecks`.
 pub const CHECKS_SKIPPED: &str = "ChecksSkipped";
+/// A stage failed or timed out.
 pub const PACKAGE_FAILED: &str = "PackageFailed";
+/// The API server refuses our patches of a Node.
 pub const NODE_WRITE_REFUSED: &str = "NodeWriteRefused";
+/// The kubelet or the API server refused a pod or its ConfigMap.
 pub const POD_CANNOT_RUN: &str = "PodCannotRun";
+/// Failures have stopped the rollout.
 pub const ROLLOUT_STOPPED: &str = "RolloutStopped";
+/// Drains wait for a maintenance window.
 pub const WAITING_FOR_WINDOW: &str = "WaitingForWindow";
+/// Nodes wait for others of their domain.
 pub const WAITING_FOR_DOMAIN: &str = "WaitingForDomain";
+/// The operator's ceiling on unavailable nodes is reached.
 pub const MAX_UNAVAILABLE: &str = "MaxUnavailableReached";
+/// A node does not yet meet `returnToService`.
 pub const NOT_BACK_IN_SERVICE: &str = "NotBackInService";
 
 /// The types that are written twice: bare, and under the group's prefix.

@@ -7,12 +7,20 @@ use crate::text;
 
 const MAX_MESSAGE: usize = 400;
 
+/// Input that is not the object it should be.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
+    /// The text does not parse.
     #[error("not valid YAML: {0}")]
     Yaml(String),
+    /// A field has the wrong form.
     #[error("{path}: {message}")]
-    Field { path: String, message: String },
+    Field {
+        /// Such as `spec.priority`.
+        path: String,
+        /// What is wrong with it.
+        message: String,
+    },
 }
 
 /// Decodes an object. A field that is null counts as absent, as it does on the API server.

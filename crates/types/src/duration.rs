@@ -14,10 +14,13 @@ const SECOND: u128 = 1_000 * MILLISECOND;
 const MINUTE: u128 = 60 * SECOND;
 const HOUR: u128 = 60 * MINUTE;
 
+/// Text that is not a duration.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
+    /// It has the wrong form.
     #[error("{} is not a duration such as 90s or 1h30m (the units are h, m, s, ms, us and ns)", text::quoted(.0))]
     Syntax(String),
+    /// It does not fit in 64 bits of nanoseconds.
     #[error("{} is longer than the longest duration, 2562047h", text::quoted(.0))]
     Range(String),
 }
@@ -28,6 +31,7 @@ pub enum Error {
 pub struct GoDuration(pub String);
 
 impl GoDuration {
+    /// The duration that the text stands for.
     pub fn parse(&self) -> Result<SignedDuration, Error> {
         parse(&self.0)
     }

@@ -4,6 +4,7 @@ use std::{iter::Peekable, ops::RangeInclusive, str::Chars};
 
 use crate::text;
 
+/// A pattern that does not parse.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{} is not a valid glob", text::quoted(.0))]
 pub struct Error(String);
@@ -13,6 +14,7 @@ pub fn is_glob(key: &str) -> bool {
     key.contains('*')
 }
 
+/// Parses `pattern`, and tries it on `name`.
 pub fn matches(pattern: &str, name: &str) -> Result<bool, Error> {
     Glob::parse(pattern).map(|glob| glob.matches(name))
 }
@@ -30,6 +32,7 @@ enum Token {
 }
 
 impl Glob {
+    /// Reads a pattern.
     pub fn parse(pattern: &str) -> Result<Self, Error> {
         let mut rest = pattern.chars().peekable();
         let mut tokens = Vec::new();
@@ -46,6 +49,7 @@ impl Glob {
         Ok(Self(tokens))
     }
 
+    /// Whether the whole of `name` matches.
     pub fn matches(&self, name: &str) -> bool {
         let (mut tokens, mut rest) = (self.0.iter(), name.chars());
         // Where to resume if the latest star has to take one more character.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+/// Our API group.
 pub const GROUP: &str = "nodewright.nvidia.com";
+/// The API group of the Skyhook.
 pub const LEGACY_GROUP: &str = "skyhook.nvidia.com";
 
 /// The longest name of a NodeWright: `drainBlocked_<name>` must fit in the 63 characters of a key.
@@ -13,13 +15,20 @@ pub const TRUE: &str = "true";
 /// The value of the [`INTERRUPT`] label.
 pub const INTERRUPT_VALUE: &str = "True";
 
+/// Keeps a NodeWright until its nodes are cleaned up.
 pub const FINALIZER: &str = "nodewright.nvidia.com/nodewright";
+/// The same, on a Skyhook.
 pub const LEGACY_FINALIZER: &str = "skyhook.nvidia.com/skyhook";
 
+/// The default taint of a node that is not yet set up.
 pub const RUNTIME_REQUIRED_TAINT: &str = "nodewright.nvidia.com=runtime-required:NoSchedule";
+/// Its former name.
 pub const LEGACY_RUNTIME_REQUIRED_TAINT: &str = "skyhook.nvidia.com=runtime-required:NoSchedule";
+/// Kubernetes' taint of a cordoned node.
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
+/// Kubernetes' taint of a node that reports it is not Ready.
 pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
+/// Kubernetes' taint of a node whose kubelet is silent.
 pub const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
 
 /// The annotation of a static pod's mirror.
@@ -36,14 +45,18 @@ pub fn is_true(map: Option<&BTreeMap<String, String>>, key: &str) -> bool {
 /// Which API group's name a key starts with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Prefix {
+    /// [`GROUP`].
     #[default]
     Current,
+    /// [`LEGACY_GROUP`].
     Legacy,
 }
 
 impl Prefix {
+    /// Both, the current one first.
     pub const ALL: [Self; 2] = [Self::Current, Self::Legacy];
 
+    /// The group's name.
     pub const fn group(self) -> &'static str {
         match self {
             Self::Current => GROUP,
@@ -59,6 +72,7 @@ impl Prefix {
         }
     }
 
+    /// The key with this suffix.
     pub fn key(self, suffix: &str) -> String {
         [self.as_str(), suffix].concat()
     }
@@ -165,6 +179,7 @@ macro_rules! node_keys {
         }
 
         impl NodeKey {
+            /// Every such key.
             pub const ALL: [Self; [$($stem),+].len()] = [$(Self::$variant),+];
 
             const fn stem(self) -> &'static str {
@@ -198,6 +213,7 @@ node_keys! {
 }
 
 impl NodeKey {
+    /// The key for the NodeWright named `resource`.
     pub fn key(self, prefix: Prefix, resource: &str) -> String {
         [prefix.as_str(), self.stem(), resource].concat()
     }
@@ -212,11 +228,14 @@ impl NodeKey {
 /// A condition that a Node has once for each NodeWright.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum NodeCondition {
+    /// The node is not complete.
     NotReady,
+    /// Work on the node has failed.
     Erroring,
 }
 
 impl NodeCondition {
+    /// Both.
     pub const ALL: [Self; 2] = [Self::NotReady, Self::Erroring];
 
     const fn ending(self) -> &'static str {

@@ -1,5 +1,7 @@
 //! The NodeWright API: resources, keys, node state and validation. Nothing here does I/O.
 
+#![deny(missing_docs)]
+
 pub mod agent_protocol;
 mod api;
 pub mod conditions;
@@ -9,7 +11,6 @@ pub mod duration;
 pub mod glob;
 pub mod keys;
 pub mod names;
-pub mod node_state;
 pub mod quantity;
 pub mod selector;
 pub mod syntax;
@@ -21,7 +22,6 @@ pub mod window;
 
 pub use api::*;
 pub use duration::GoDuration;
-pub use node_state::{NodeState, PackageStatus};
 pub use quantity::Quantity;
 
 #[expect(clippy::expect_used, reason = "only maps with keys that are not strings fail, and callers have none")]

@@ -10,9 +10,13 @@ use crate::{
     syntax::{MAX_LABEL, is_label_value},
 };
 
+/// The container that runs an interrupt.
 pub const INTERRUPT_CONTAINER: &str = "interrupt";
+/// The volume of the host's root.
 pub const ROOT_VOLUME: &str = "root-mount";
+/// The volume of the Node's labels and annotations.
 pub const METADATA_VOLUME: &str = "node-metadata";
+/// The volume of the package's `configMap`.
 pub const CONFIG_VOLUME: &str = "package-config";
 
 const DIGEST_BYTES: usize = 8;
@@ -20,15 +24,23 @@ const DIGEST_BYTES: usize = 8;
 /// What identifies a Pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PodName<'a> {
+    /// The NodeWright's name.
     pub resource: &'a str,
+    /// The package's name.
     pub package: &'a str,
+    /// The package's version.
     pub version: &'a str,
+    /// The stage that the pod runs.
     pub stage: Stage,
+    /// The node's name.
     pub node: &'a str,
+    /// The run's ID.
     pub run: u64,
+    /// Which attempt of that run it is.
     pub attempt: u32,
 }
 
+/// A name that is the same for the same attempt, so that creating its pod twice makes one.
 pub fn pod(pod: &PodName<'_>) -> String {
     let PodName { resource, package, version, stage, node, run, attempt } = *pod;
     let identity = [resource, package, version, stage.as_str(), node, &run.to_string(), &attempt.to_string()];
@@ -61,6 +73,7 @@ pub fn init_container(package: &str) -> String {
     format!("{package}-init")
 }
 
+/// The container that runs a stage.
 pub fn stage_container(package: &str, stage: Stage) -> String {
     format!("{package}-{stage}")
 }

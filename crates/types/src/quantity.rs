@@ -10,10 +10,13 @@ use crate::{split_decimal, text};
 /// Kubernetes keeps nine decimal places, and rounds up beyond them.
 const PLACES: i64 = 9;
 
+/// Text that is not a quantity.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
+    /// It has the wrong form.
     #[error("{} is not a quantity such as 500m, 2 or 256Mi", text::quoted(.0))]
     Syntax(String),
+    /// It does not fit in an [`Amount`].
     #[error("{} is too large or has too many digits", text::quoted(.0))]
     Range(String),
 }
@@ -22,11 +25,14 @@ pub enum Error {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "a quantity must be a whole number or a string such as \"0.5\", \"500m\" or \"256Mi\"")]
 pub enum Quantity {
+    /// Written as a number.
     Int(i64),
+    /// Written as a string.
     Text(String),
 }
 
 impl Quantity {
+    /// Its value.
     pub fn amount(&self) -> Result<Amount, Error> {
         parse(&self.to_string())
     }
@@ -75,10 +81,12 @@ pub struct Amount {
 }
 
 impl Amount {
+    /// Whether it is exactly zero.
     pub fn is_zero(self) -> bool {
         self.nanos == 0
     }
 
+    /// Whether it is below zero.
     pub fn is_negative(self) -> bool {
         self.nanos < 0
     }
@@ -92,6 +100,7 @@ impl fmt::Display for Amount {
     }
 }
 
+/// Reads a Kubernetes quantity, such as `500m` or `256Mi`.
 pub fn parse(text: &str) -> Result<Amount, Error> {
     let syntax = || Error::Syntax(text.to_owned());
     let (whole, fraction, suffix) = split_decimal(text.strip_prefix(['-', '+']).unwrap_or(text)).ok_or_else(syntax)?;

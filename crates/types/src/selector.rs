@@ -6,16 +6,22 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 
 use crate::{syntax, text};
 
+/// What is wrong with one requirement.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
+    /// Its key is not a label key.
     #[error("{} is not a valid label key", text::quoted(.0))]
     Key(String),
+    /// One of its values is not a label value.
     #[error("{} is not a valid label value", text::quoted(.0))]
     Value(String),
+    /// Its operator is unknown.
     #[error("the operator {} is not one of In, NotIn, Exists, DoesNotExist", text::quoted(.0))]
     Operator(String),
+    /// `In` or `NotIn` without values.
     #[error("the operator {0} needs at least one value")]
     MissingValues(String),
+    /// `Exists` or `DoesNotExist` with values.
     #[error("the operator {0} takes no values")]
     UnexpectedValues(String),
 }

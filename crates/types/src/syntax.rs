@@ -13,6 +13,7 @@ pub fn is_label_key(key: &str) -> bool {
     prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
 }
 
+/// A label's or a taint's value, which may be empty.
 pub fn is_label_value(value: &str) -> bool {
     value.is_empty() || (value.len() <= MAX_LABEL && is_word(value, u8::is_ascii_alphanumeric, b"-_."))
 }
@@ -27,6 +28,7 @@ pub fn is_dns_subdomain(name: &str) -> bool {
     name.len() <= MAX_SUBDOMAIN && name.split('.').all(|part| is_word(part, is_lower_alphanumeric, b"-"))
 }
 
+/// A key of `spec.packages`.
 pub fn is_package_name(name: &str) -> bool {
     (2..=MAX_PACKAGE_NAME).contains(&name.len()) && is_word(name, u8::is_ascii_lowercase, b"-0123456789")
 }

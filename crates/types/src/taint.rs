@@ -4,21 +4,28 @@ use k8s_openapi::api::core::v1::{Taint, Toleration};
 
 use crate::{keys, syntax, text};
 
+/// What a taint's effect can be.
 pub const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
 /// The longest key of the runtime-required taint, which becomes part of an annotation's key.
 const MAX_RUNTIME_REQUIRED_KEY: usize = syntax::MAX_LABEL - keys::AUTO_TAINT_STEM.len();
 
+/// Text that is not a taint.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
+    /// It has the wrong form.
     #[error("{} is not a taint of the form key[=value]:effect", text::quoted(.0))]
     Form(String),
+    /// Its key is not a label key.
     #[error("{} is not a valid taint key", text::quoted(.0))]
     Key(String),
+    /// Its value is not a label value.
     #[error("{} is not a valid taint value", text::quoted(.0))]
     Value(String),
+    /// Its effect is not one of [`EFFECTS`].
     #[error("the effect {} is not one of {}", text::quoted(.0), EFFECTS.join(", "))]
     Effect(String),
+    /// Its key does not fit in the `autoTaint_` annotation.
     #[error("the taint key {} must have no \"/\" and at most {MAX_RUNTIME_REQUIRED_KEY} characters", text::quoted(.0))]
     RuntimeRequiredKey(String),
 }
@@ -57,6 +64,7 @@ fn new(key: &str, value: &str, effect: &str) -> Taint {
     Taint { key: key.to_owned(), value, effect: effect.to_owned(), time_added: None }
 }
 
+/// Writes a taint as [`parse`] reads it.
 pub fn format(taint: &Taint) -> String {
     match or_empty(&taint.value) {
         "" => format!("{}:{}", taint.key, taint.effect),
@@ -80,6 +88,7 @@ pub fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
         && ["", &taint.effect].contains(&or_empty(&toleration.effect))
 }
 
+/// Whether any of them [`tolerates`] the taint.
 pub fn is_tolerated(tolerations: &[Toleration], taint: &Taint) -> bool {
     tolerations.iter().any(|toleration| tolerates(toleration, taint))
 }

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 
 use crate::text;
 
+/// Text that is not a version.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{} is not a semantic version such as 1.2.3", text::quoted(.0))]
 pub struct Error(String);
@@ -14,6 +15,7 @@ pub struct Error(String);
 pub struct Version(semver::Version);
 
 impl Version {
+    /// Reads a package's version.
     pub fn parse(text: &str) -> Result<Self, Error> {
         let bare = text.strip_prefix('v').unwrap_or(text);
         // Padding at the very end leaves a short version with a suffix invalid, as it is in Go.
@@ -23,6 +25,7 @@ impl Version {
     }
 }
 
+/// Whether [`Version::parse`] accepts it.
 pub fn is_valid(text: &str) -> bool {
     Version::parse(text).is_ok()
 }

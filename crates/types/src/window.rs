@@ -18,14 +18,24 @@ const MAX_SCHEDULE_LENGTH: usize = 256;
 /// How many overlapping openings [`Windows::closes_at`] follows. `* * * * *` never closes.
 const MAX_OVERLAPS: usize = 64;
 
+/// What is wrong with a maintenance window.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
+    /// Its schedule does not parse.
     #[error("{} is not a valid cron schedule: {reason}", text::quoted(.schedule))]
-    Schedule { schedule: String, reason: String },
+    Schedule {
+        /// As the user wrote it.
+        schedule: String,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// Its duration does not parse.
     #[error(transparent)]
     Duration(#[from] duration::Error),
+    /// Its duration is zero or negative.
     #[error("a window's duration must be greater than 0")]
     NotPositive,
+    /// Its time zone is unknown.
     #[error("{} is not an IANA time zone such as Europe/Berlin", text::quoted(.0))]
     TimeZone(String),
 }
@@ -35,6 +45,7 @@ pub enum Error {
 pub struct Windows(Vec<Window>);
 
 impl Windows {
+    /// Reads a spec's `maintenanceWindows`.
     pub fn parse(windows: &[MaintenanceWindow]) -> Result<Self, Error> {
         let parse = |window: &MaintenanceWindow| {
             Ok(Window { cron: schedule(window)?, length: length(window)?, zone: zone(window)? })
@@ -42,6 +53,7 @@ impl Windows {
         windows.iter().map(parse).collect::<Result<_, _>>().map(Self)
     }
 
+    /// Whether there is no window.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -24,6 +24,7 @@ macro_rules! words {
         }
 
         impl $name {
+            /// Every word, in order.
             pub const ALL: [Self; [$($word),+].len()] = [$(Self::$variant),+];
 
             /// The word as the API spells it.
@@ -66,12 +67,19 @@ macro_rules! words {
 words! {
     /// Where a NodeWright stands, as a whole or on one node.
     Status {
+        /// Nothing is left to do.
         Complete = "complete",
+        /// Something that a person must change keeps the work from starting.
         Blocked = "blocked",
+        /// Its turn has not come.
         Waiting = "waiting",
+        /// The `disable` annotation is set.
         Disabled = "disabled",
+        /// The `pause` annotation is set.
         Paused = "paused",
+        /// Work is under way.
         InProgress = "in_progress",
+        /// Work has failed or timed out.
         Erroring = "erroring",
         /// Also what any unrecognised word in a stored status decodes to.
         #[default]
@@ -83,13 +91,20 @@ words! {
 words! {
     /// A step in a package's life on a node.
     Stage {
+        /// Removes the package.
         Uninstall = "uninstall",
+        /// Interrupts the node after the removal.
         UninstallInterrupt = "uninstall-interrupt",
+        /// Moves from a lower version.
         Upgrade = "upgrade",
+        /// Installs the package.
         #[default]
         Apply = "apply",
+        /// Applies its `configMap`.
         Config = "config",
+        /// Reboots the node or restarts services.
         Interrupt = "interrupt",
+        /// Runs once the interrupt is over.
         PostInterrupt = "post-interrupt",
     }
 }
@@ -112,10 +127,15 @@ impl Stage {
 words! {
     /// How far a stage has come.
     State {
+        /// It has begun.
         InProgress = "in_progress",
+        /// It has passed.
         Complete = "complete",
+        /// An attempt has failed.
         Erroring = "erroring",
+        /// Another package's interrupt stands in for this one's.
         Skipped = "skipped",
+        /// Nothing is known of it.
         #[default]
         Unknown = "unknown",
     }
@@ -124,10 +144,14 @@ words! {
 words! {
     /// What an interrupt does, ordered from least to most disruptive.
     InterruptType {
+        /// Only drains.
         #[default]
         Noop = "noop",
+        /// Restarts the listed systemd units.
         Service = "service",
+        /// Reloads the sysctl settings.
         RestartAllServices = "restartAllServices",
+        /// Reboots the host.
         Reboot = "reboot",
     }
 }
@@ -135,8 +159,10 @@ words! {
 words! {
     /// How a NodeWright holds back the ones after it.
     Sequencing {
+        /// On each node, until it is complete there.
         #[default]
         Node = "node",
+        /// On every node, until it is complete everywhere.
         All = "all",
     }
 }

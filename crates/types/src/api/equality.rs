@@ -13,6 +13,7 @@ use crate::{
 };
 
 impl NodeWrightSpec {
+    /// Whether both ask for the same thing.
     pub fn same_as(&self, other: &Self) -> bool {
         self == other || self.normalized() == other.normalized()
     }
@@ -61,6 +62,7 @@ impl NodeWrightSpec {
 }
 
 impl DeploymentPolicySpec {
+    /// Whether both ask for the same thing.
     pub fn same_as(&self, other: &Self) -> bool {
         self == other || self.normalized() == other.normalized()
     }

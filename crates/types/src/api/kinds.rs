@@ -12,12 +12,18 @@ macro_rules! kind {
         #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
         #[serde(default)]
         pub struct $name {
+            /// The standard object metadata.
             pub metadata: ObjectMeta,
+            /// What the user asks for.
             pub spec: $spec,
-            $(pub $status: Option<NodeWrightStatus>,)?
+            $(
+                /// What the operator reports.
+                pub $status: Option<NodeWrightStatus>,
+            )?
         }
 
         impl $name {
+            /// An object with only a name and a spec.
             pub fn new(name: &str, spec: $spec) -> Self {
                 let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
                 Self { metadata, spec, $($status: None,)? }

@@ -3,6 +3,7 @@
 mod enums;
 mod equality;
 mod kinds;
+pub mod node_state;
 mod package;
 mod policy;
 mod spec;
@@ -10,14 +11,15 @@ mod status;
 
 pub use enums::{InterruptType, Sequencing, Stage, State, Status, UnknownValue};
 pub use kinds::{DeploymentPolicy, LegacyDeploymentPolicy, NodeWright, Skyhook};
+pub use node_state::{NodeState, PackageStatus};
 pub use package::{Image, Interrupt, Package, Resources, Uninstall};
 pub use policy::{
     Budget, Compartment, DEFAULT_COMPARTMENT, DefaultCompartment, DeploymentPolicySpec, ExponentialStrategy,
     FixedStrategy, Growth, LinearStrategy, Strategy, StrategySettings,
 };
 pub use spec::{
-    DEFAULT_PRIORITY, DeploymentPolicyOptions, DrainConfig, DrainSettings, InterruptionBudget, MaintenanceWindow,
-    NodeWrightSpec, RequiredCondition, ReturnToService,
+    DEFAULT_PRIORITY, DeploymentPolicyOptions, DrainConfig, DrainSettings, InterruptionBudget, MAX_PACKAGES,
+    MaintenanceWindow, NodeWrightSpec, RequiredCondition, ReturnToService,
 };
 pub use status::{BatchState, CompartmentStatus, NodeWrightStatus};
 

@@ -102,6 +102,7 @@ impl Package {
         self.agent_image_override.as_deref().filter(|image| !image.is_empty())
     }
 
+    /// Whether `uninstall.enabled` is set.
     pub fn uninstall_enabled(&self) -> bool {
         self.uninstall.is_some_and(|uninstall| uninstall.enabled)
     }
@@ -116,6 +117,7 @@ impl Package {
         self.stage_timeout.as_ref().map_or(default, GoDuration::positive)
     }
 
+    /// `gracefulShutdown` rounded up, if it is set and valid.
     pub fn graceful_shutdown_seconds(&self) -> Option<i64> {
         self.graceful_shutdown.as_ref().and_then(GoDuration::whole_seconds)
     }
@@ -130,8 +132,11 @@ impl Package {
 /// The parts of an image reference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Image<'a> {
+    /// With its registry.
     pub repository: &'a str,
+    /// What follows the colon.
     pub tag: Option<&'a str>,
+    /// What follows the `@`.
     pub digest: Option<&'a str>,
 }
 

@@ -90,10 +90,12 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// `percent` as a size.
     pub fn percent(&self) -> Option<usize> {
         self.percent.map(size)
     }
 
+    /// `count` as a size.
     pub fn count(&self) -> Option<usize> {
         self.count.map(size)
     }
@@ -148,20 +150,33 @@ impl Strategy {
 /// A [`Strategy`] with its defaults applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StrategySettings {
+    /// How batches grow.
     pub growth: Growth,
+    /// The size of the first batch.
     pub initial_batch: usize,
+    /// The percentage of a batch that must succeed.
     pub batch_threshold: usize,
     /// `None` never stops.
     pub failure_threshold: Option<usize>,
+    /// The progress, in percent, from which bad batches no longer count.
     pub safety_limit: usize,
 }
 
 /// How the size of a batch follows from the last one's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Growth {
+    /// It stays the same.
     Fixed,
-    Linear { delta: usize },
-    Exponential { factor: usize },
+    /// It grows by a number of nodes.
+    Linear {
+        /// How many.
+        delta: usize,
+    },
+    /// It is multiplied.
+    Exponential {
+        /// By how much.
+        factor: usize,
+    },
 }
 
 macro_rules! strategy {

@@ -8,8 +8,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{DeploymentPolicySpec, Package, Sequencing, is_default, size};
-use crate::{duration::GoDuration, validation::MAX_PACKAGES};
+use crate::duration::GoDuration;
 
+/// The most packages in a NodeWright. Their state shares the 256 KiB of a Node's annotations.
+pub const MAX_PACKAGES: usize = 100;
+/// The priority of a spec that names none.
 pub const DEFAULT_PRIORITY: i64 = 200;
 
 /// The packages, the nodes that get them, and how carefully they are rolled out.
@@ -96,6 +99,7 @@ pub struct NodeWrightSpec {
 }
 
 impl NodeWrightSpec {
+    /// `priority`, or its default.
     pub fn priority(&self) -> i64 {
         self.priority.unwrap_or(DEFAULT_PRIORITY)
     }
@@ -165,14 +169,17 @@ pub struct InterruptionBudget {
 }
 
 impl InterruptionBudget {
+    /// Whether either field is set.
     pub fn is_set(&self) -> bool {
         self.percent.is_some() || self.count.is_some()
     }
 
+    /// `percent` as a size.
     pub fn percent(&self) -> Option<usize> {
         self.percent.map(size)
     }
 
+    /// `count` as a size.
     pub fn count(&self) -> Option<usize> {
         self.count.map(size)
     }
@@ -226,9 +233,13 @@ pub struct DrainConfig {
 /// [`DrainConfig`] with its defaults applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DrainSettings {
+    /// Delete pods instead of evicting them.
     pub disable_eviction: bool,
+    /// Evict pods that have `emptyDir` volumes.
     pub delete_empty_dir_data: bool,
+    /// Evict pods that have no controller.
     pub force: bool,
+    /// Leave the pods of DaemonSets running.
     pub ignore_daemon_sets: bool,
     /// `None` is no limit.
     pub timeout: Option<SignedDuration>,
@@ -290,6 +301,7 @@ pub struct RequiredCondition {
 }
 
 impl RequiredCondition {
+    /// What a condition's status can be.
     pub const STATUSES: [&'static str; 3] = ["True", "False", "Unknown"];
 }
 

@@ -6,8 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Status, is_default};
-use crate::node_state::NodeState;
+use super::{NodeState, Status, is_default};
 
 /// The rollout as the operator last saw it. The record of progress is on the Nodes; in a very large cluster the
 /// per-node maps here list only unfinished nodes.
@@ -77,6 +76,7 @@ pub struct NodeWrightStatus {
 }
 
 impl NodeWrightStatus {
+    /// The condition of this type.
     pub fn condition(&self, type_: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == type_)
     }

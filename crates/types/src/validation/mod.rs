@@ -17,17 +17,18 @@ pub use self::{
     spec::node_wright,
     update::{needs_node_state, node_wright_update},
 };
+pub use crate::MAX_PACKAGES;
 use crate::{GoDuration, agent_protocol::Protocol, selector, text};
 
-/// The most packages in a NodeWright. Their state shares the 256 KiB of a Node's annotations.
-pub const MAX_PACKAGES: usize = 100;
 /// The most bytes in one package's `configMap`, names included: what a ConfigMap holds.
 pub const MAX_CONFIG_BYTES: usize = 1 << 20;
 /// The most entries in one package's `configMap`, each of which is a mount, and in its `configInterrupts`.
 pub const MAX_CONFIG_FILES: usize = 256;
 /// The longest version. It is part of folder names on the host, which hold 255 bytes.
 pub const MAX_VERSION_LENGTH: usize = 100;
+/// The most maintenance windows in a NodeWright.
 pub const MAX_WINDOWS: usize = 32;
+/// The most compartments in a policy.
 pub const MAX_COMPARTMENTS: usize = 1000;
 
 const MAX_FAULTS_IN_SUMMARY: usize = 20;
@@ -48,6 +49,7 @@ pub struct Context {
 pub struct Fault {
     /// Such as `spec.packages[tuning].version`.
     pub path: String,
+    /// What is wrong with it.
     pub message: String,
 }
 
@@ -74,6 +76,7 @@ pub struct Report {
 }
 
 impl Report {
+    /// Whether there is no fault. Warnings do not count.
     pub fn is_valid(&self) -> bool {
         self.faults.is_empty()
     }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Image, Package, Stage, State, api::is_default, text};
+use super::{Image, Package, Stage, State, is_default};
+use crate::text;
 
 /// An annotation that cannot be read. It must never be taken for "nothing installed".
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -55,6 +56,7 @@ pub fn key(name: &str, version: &str) -> String {
 }
 
 impl PackageStatus {
+    /// The entry of a package of the spec, with no failed attempt.
     pub fn new(name: &str, package: &Package, stage: Stage, state: State) -> Self {
         Self {
             name: name.to_owned(),
@@ -67,6 +69,7 @@ impl PackageStatus {
         }
     }
 
+    /// Its key in a [`NodeState`].
     pub fn key(&self) -> String {
         key(&self.name, &self.version)
     }
@@ -100,10 +103,12 @@ impl NodeState {
         crate::compact_json(self)
     }
 
+    /// The entry of this version of a package.
     pub fn get(&self, name: &str, version: &str) -> Option<&PackageStatus> {
         self.0.get(&key(name, version))
     }
 
+    /// [`Self::get`], to change it.
     pub fn get_mut(&mut self, name: &str, version: &str) -> Option<&mut PackageStatus> {
         self.0.get_mut(&key(name, version))
     }
@@ -113,14 +118,17 @@ impl NodeState {
         self.0.insert(entry.key(), entry)
     }
 
+    /// Takes out the entry of this version of a package.
     pub fn remove(&mut self, name: &str, version: &str) -> Option<PackageStatus> {
         self.0.remove(&key(name, version))
     }
 
+    /// In the order of their keys.
     pub fn entries(&self) -> impl Iterator<Item = &PackageStatus> {
         self.0.values()
     }
 
+    /// Whether nothing is installed.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
