@@ -24,7 +24,9 @@ pub const ROOT_FLAG: &str = "--root";
 pub const COPY_FLAG: &str = "--copy";
 /// The command that runs an interrupt.
 pub const INTERRUPT: &str = "interrupt";
+/// The command that sees whether stages could start.
 pub const PREFLIGHT: &str = "preflight";
+/// The command that runs checks alone.
 pub const VERIFY: &str = "verify";
 
 /// The unit that applies a host's sysctl settings, which is all that `restartAllServices` restarts.
