@@ -4,6 +4,7 @@ mod batches;
 pub mod completion;
 mod entries;
 mod ignore;
+mod lint;
 mod logs;
 mod plan;
 mod progress;
@@ -127,7 +128,7 @@ enum Command {
     #[command(subcommand)]
     Node(NodeCommand),
 
-    /// Show and re-run packages
+    /// Show, re-run and check packages
     #[command(subcommand, alias = "pkg")]
     Package(PackageCommand),
 
@@ -184,6 +185,10 @@ enum PackageCommand {
     /// Print the logs of a package's steps
     #[command(after_help = examples!("Follow one node" => "package logs kernel --nodewright tuning --node gpu-17 -f"))]
     Logs(logs::Logs),
+
+    /// Check a package's files against the agent's rules, without a cluster
+    #[command(after_help = examples!("Before building its image" => "package lint packages/kernel"))]
+    Lint(lint::Lint),
 }
 
 #[derive(Subcommand)]
@@ -217,6 +222,7 @@ impl Cli {
             Command::Package(PackageCommand::Status(command)) => command.run(global).await,
             Command::Package(PackageCommand::Rerun(command)) => command.run(global).await,
             Command::Package(PackageCommand::Logs(command)) => command.run(global).await,
+            Command::Package(PackageCommand::Lint(command)) => command.run(global),
             Command::DeploymentPolicy(PolicyCommand::Reset(command)) => command.run(global).await,
             Command::Version(command) => command.run(global).await,
             Command::Completion { shell } => completion::script(*shell),

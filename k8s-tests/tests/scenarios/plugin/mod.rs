@@ -2,6 +2,7 @@
 
 mod connection;
 mod editing;
+mod lint;
 mod logs;
 mod plan;
 mod reading;
