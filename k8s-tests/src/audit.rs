@@ -16,6 +16,8 @@ pub struct Call {
     pub resource: String,
     pub namespace: String,
     pub name: String,
+    /// The path and the query.
+    pub uri: String,
     pub code: u16,
     /// Whether RBAC refused it.
     pub forbidden: bool,
@@ -72,6 +74,8 @@ impl AuditLog {
 #[serde(rename_all = "camelCase")]
 struct Entry {
     verb: String,
+    #[serde(rename = "requestURI")]
+    uri: String,
     user: Fields,
     #[serde(default)]
     object_ref: Fields,
@@ -104,6 +108,7 @@ impl From<Entry> for Call {
             resource: subresource.map_or(resource.clone(), |part| format!("{resource}/{part}")),
             namespace,
             name,
+            uri: entry.uri,
             code: entry.response_status.code,
             forbidden: entry.annotations.decision == "forbid",
         }

@@ -2,17 +2,20 @@
 //! waits for no finalizer or webhook.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures::{AsyncBufReadExt, TryStreamExt};
 use http::{Method, Request};
+use parking_lot::Mutex;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::api::{Http, JSON, Kind, items, kinds::NODE, text};
 use crate::port::Port;
-use crate::process::{Process, isolated};
+use crate::process::{Process, isolated, run};
 use crate::{block_on, paths::tool};
 
 /// One version of an object.
@@ -30,7 +33,9 @@ pub struct Change {
 pub struct Etcd {
     pub url: String,
     http: Http,
-    _process: Process,
+    process: Mutex<Process>,
+    command: Mutex<Command>,
+    dir: PathBuf,
     _ports: [Port; 2],
 }
 
@@ -52,7 +57,24 @@ impl Etcd {
         let process = Process::spawn(&mut command, dir.join("etcd.log"));
         let http = Http::new(&url, None);
         process.wait_until(|| http.probe("/health") == Some(200));
-        Self { url, http, _process: process, _ports: ports }
+        Self { url, http, process: process.into(), command: command.into(), dir: dir.to_owned(), _ports: ports }
+    }
+
+    pub fn take_snapshot(&self) {
+        let process = self.process.lock();
+        process.signal(Signal::STOP);
+        run(isolated("cp").args(["-R", "etcd", "snapshot"]).current_dir(&self.dir)).ok();
+        process.signal(Signal::CONT);
+    }
+
+    /// Goes back to the snapshot, its revision included.
+    pub fn restore_snapshot(&self) {
+        let mut process = self.process.lock();
+        process.kill();
+        std::fs::remove_dir_all(self.dir.join("etcd")).expect("remove etcd's data");
+        std::fs::rename(self.dir.join("snapshot"), self.dir.join("etcd")).expect("put the snapshot in place");
+        *process = Process::spawn(&mut self.command.lock(), self.dir.join("etcd.log"));
+        process.wait_until(|| self.http.probe("/health") == Some(200));
     }
 
     fn call(&self, path: &str, request: &Value) -> Value {

@@ -6,8 +6,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::api::{Kind, items, kinds::*, text};
-use crate::kubelet::{SHUTDOWN_MILLIS, now, ready_condition};
 use crate::paths;
+
+/// A pod annotation: how long the pod takes to stop.
+pub(crate) const SHUTDOWN_MILLIS: &str = "example.com/shutdown-millis";
 
 /// One of the operator's label or annotation keys.
 pub fn key(name: &str) -> String {
@@ -67,6 +69,16 @@ pub fn read_objects(path: &Path) -> Vec<Value> {
 
 pub(crate) fn boot_id() -> String {
     format!("{:032x}", rand::random::<u128>())
+}
+
+/// The present, as Kubernetes writes it.
+pub fn now() -> String {
+    jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+}
+
+pub(crate) fn ready_condition(ready: bool, time: &str) -> Value {
+    let (status, reason) = if ready { ("True", "KubeletReady") } else { ("Unknown", "NodeStatusUnknown") };
+    json!({"type": "Ready", "status": status, "reason": reason, "lastHeartbeatTime": time, "lastTransitionTime": time})
 }
 
 /// A Ready node with four GPUs.

@@ -6,7 +6,7 @@
 
 pub mod api;
 pub mod audit;
-mod balancer;
+pub mod balancer;
 pub mod chaos;
 pub mod cluster;
 mod etcd;

@@ -69,7 +69,7 @@ pub struct Plane {
 }
 
 impl Plane {
-    pub fn start(storage: Storage) -> Self {
+    pub fn start(storage: Storage, flags: &[&str]) -> Self {
         let dir = scratch();
         let etcd = Etcd::start(dir.path());
         let port = Port::reserve();
@@ -78,7 +78,7 @@ impl Plane {
         let tokens = write_tokens(dir.path());
         write(dir.path(), "audit.yaml", AUDIT_POLICY);
         let mut command = api_server_command(&etcd, &port, storage);
-        let api_server = Process::spawn(command.current_dir(&dir), dir.path().join("api-server.log"));
+        let api_server = Process::spawn(command.args(flags).current_dir(&dir), dir.path().join("api-server.log"));
         let admin = Http::new(&url, Some(&tokens.admin));
         let (api_server, command) = (Mutex::new(api_server), Mutex::new(command));
         let plane = Self { api_server, command, etcd, url, admin, tokens, authority, _port: port, dir };
@@ -92,8 +92,9 @@ impl Plane {
     }
 
     /// Kills the API server, and starts it again on the same port and store.
-    pub fn restart(&self) {
+    pub fn restart(&self, meanwhile: impl FnOnce()) {
         self.api_server.lock().kill();
+        meanwhile();
         *self.api_server.lock() = Process::spawn(&mut self.command.lock(), self.dir.path().join("api-server.log"));
         self.wait_ready();
     }

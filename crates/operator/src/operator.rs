@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use futures::FutureExt;
 use nodewright_controller::{
     client::{Clients, Fence},
-    engine,
+    engine::{self, Pulse},
     lease::Candidate,
     legacy,
     metrics::Metrics,
@@ -68,8 +68,9 @@ pub async fn run() -> Result<()> {
         let client = connection.unfenced().direct;
         servers.spawn(metrics_server::serve(address.listen("metrics")?, client, metrics.clone()));
     }
+    let pulse = Pulse::default();
     if let Some(address) = options.probe_address {
-        servers.spawn(probes::serve(address.listen("probes")?, readiness));
+        servers.spawn(probes::serve(address.listen("probes")?, pulse.clone(), readiness));
     }
 
     let mut signalled = Instant::now();
@@ -81,14 +82,14 @@ pub async fn run() -> Result<()> {
     let work = async {
         if options.leader_election {
             let fence = Fence::default();
-            let work = lead(connection.fenced(fence.clone()), Arc::clone(&settings), metrics.clone());
+            let work = lead(connection.fenced(fence.clone()), Arc::clone(&settings), metrics.clone(), pulse);
             let candidate =
                 Candidate::new(connection.unfenced().direct, &settings.namespace, identity(), fence, metrics);
             candidate.lead(work, shutdown).await?.map_or(Ok(()), Err)
         } else {
             metrics.set_leader(true);
             tokio::select! {
-                error = lead(connection.unfenced(), settings, metrics) => Err(error),
+                error = lead(connection.unfenced(), settings, metrics, pulse) => Err(error),
                 () = shutdown => Ok(()),
             }
         }
@@ -109,10 +110,10 @@ pub async fn run() -> Result<()> {
 }
 
 /// The leader's work. Returns only if a part of it fails.
-async fn lead(clients: Clients, settings: Arc<Settings>, metrics: Metrics) -> anyhow::Error {
+async fn lead(clients: Clients, settings: Arc<Settings>, metrics: Metrics, pulse: Pulse) -> anyhow::Error {
     let mut tasks = Tasks::new();
     tasks.spawn(legacy::run(clients.clone(), Arc::clone(&settings), metrics.clone()).map(Ok));
-    tasks.spawn(engine::run(clients, settings, metrics).map(Ok));
+    tasks.spawn(engine::run(clients, settings, metrics, pulse).map(Ok));
     first_failure(&mut tasks).await
 }
 

@@ -4,7 +4,6 @@
 
 mod admission;
 mod body;
-mod call;
 mod certificate;
 mod metrics;
 mod server;

@@ -3,6 +3,7 @@
 mod end;
 mod looking_back;
 mod objects;
+mod operator_builder;
 mod populate;
 mod programs;
 mod rollout;
@@ -17,6 +18,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tempfile::TempDir;
 
+pub use self::operator_builder::OperatorBuilder;
 use crate::api::{Http, Kind, items, kinds::CRD, text};
 use crate::audit::AuditLog;
 use crate::balancer::Balancer;
@@ -56,23 +58,33 @@ impl Cluster {
         if let Some(pooled) = Pooled::take() {
             return Self::on(Arc::clone(&pooled.plane), Some(pooled), seat);
         }
-        let mut cluster = Self::on(Arc::new(Plane::start(Storage::History)), None, seat);
+        let mut cluster = Self::installed(&[], seat);
+        cluster.pooled = Some(Pooled::new(Arc::clone(&cluster.plane)));
+        cluster
+    }
+
+    /// Like [`Self::start`], on a control plane of its own, whose API server gets these flags.
+    pub fn apart(flags: &[&str]) -> Self {
+        Self::installed(flags, Seat::take())
+    }
+
+    fn installed(flags: &[&str], seat: Seat) -> Self {
+        let cluster = Self::on(Arc::new(Plane::start(Storage::History, flags)), None, seat);
         cluster.install_crds(&repo("config/crd/bases"));
         cluster.install_rbac();
-        cluster.pooled = Some(Pooled::new(Arc::clone(&cluster.plane)));
         cluster
     }
 
     /// An API server of its own, with nothing installed.
     pub fn bare() -> Self {
         let seat = Seat::take();
-        Self::on(Arc::new(Plane::start(Storage::History)), None, seat)
+        Self::on(Arc::new(Plane::start(Storage::History, &[])), None, seat)
     }
 
     /// Like [`Self::bare`], but it stores objects as a production cluster does, and so has no history.
     pub fn for_measuring() -> Self {
         let seat = Seat::take();
-        Self::on(Arc::new(Plane::start(Storage::Production)), None, seat)
+        Self::on(Arc::new(Plane::start(Storage::Production, &[])), None, seat)
     }
 
     fn on(plane: Arc<Plane>, pooled: Option<Pooled>, seat: Seat) -> Self {
@@ -161,8 +173,19 @@ impl Cluster {
 
     /// Kills the API server, starts it again, and waits until it is ready.
     pub fn restart_api_server(&self) {
+        self.restart_api_server_after(|| {});
+    }
+
+    /// Takes a snapshot of etcd, runs `lost`, and restores the snapshot. It spoils the history, so use [`Self::apart`].
+    pub fn restore_etcd_after(&self, lost: impl FnOnce()) {
+        self.plane.etcd.take_snapshot();
+        lost();
+        self.restart_api_server_after(|| self.plane.etcd.restore_snapshot());
+    }
+
+    fn restart_api_server_after(&self, meanwhile: impl FnOnce()) {
         let before = self.audit.lock().calls().len();
-        self.plane.restart();
+        self.plane.restart(meanwhile);
         // An API server that is starting refuses everyone until it has read the roles.
         self.audit.lock().calls()[before..].iter_mut().for_each(|call| call.forbidden = false);
     }

@@ -3,9 +3,9 @@
 use std::ffi::OsStr;
 use std::process::Command;
 
-use super::Cluster;
+use super::{Cluster, OperatorBuilder};
 use crate::api::kinds::LEASE;
-use crate::operator::{LEASE_NAME, Launch, Operator};
+use crate::operator::{LEASE_NAME, Operator};
 use crate::paths::{binary, tool};
 use crate::process::{Output, Process, isolated, run};
 
@@ -53,8 +53,8 @@ impl Cluster {
     }
 
     /// Prepares a replica of the operator.
-    pub fn operator(&self) -> Launch<'_> {
-        Launch::new(self)
+    pub fn operator(&self) -> OperatorBuilder<'_> {
+        OperatorBuilder::new(self)
     }
 
     /// Starts the operator with no webhooks and no leader election, and waits until it is ready.
@@ -76,7 +76,7 @@ impl Cluster {
     }
 
     pub(crate) fn adopt(&self, operator: &Operator) {
-        self.webhook_service.add(operator.webhook_backend());
+        self.webhook_service.add(&operator.webhook_backend().address());
         self.operators.lock().push(operator.clone());
     }
 }

@@ -13,8 +13,9 @@ use tokio::time::{Instant, sleep};
 use super::pod::SlimPod;
 use super::rules::Action;
 use super::status::Progress;
-use super::{Run, SHUTDOWN_MILLIS, Shared};
+use super::{Run, Shared};
 use crate::api::{JSON, STRATEGIC_MERGE, kinds::POD};
+use crate::fixtures::SHUTDOWN_MILLIS;
 
 /// What the API server last said of a pod.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -24,10 +24,8 @@ use self::pod::SlimPod;
 use self::rules::{Action, Rules};
 pub use self::rules::{Match, Rule, on};
 use crate::api::{Http, Reply};
+use crate::fixtures::now;
 use crate::{RUNTIME, block_on};
-
-/// A pod annotation: how long the pod takes to stop.
-pub(crate) const SHUTDOWN_MILLIS: &str = "example.com/shutdown-millis";
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
@@ -215,7 +213,8 @@ impl Shared {
 
     async fn watch_pods(self: Arc<Self>) {
         let pods = Api::<SlimPod>::all(self.http.client.clone());
-        let mut events = std::pin::pin!(watcher::watcher(pods, watcher::Config::default().fields("spec.nodeName!=")));
+        let watch = || watcher::watcher(pods.clone(), watcher::Config::default().fields("spec.nodeName!=")).boxed();
+        let mut events = watch();
         let mut fates: HashMap<String, watch::Sender<Fate>> = HashMap::new();
         // During a relist, the pods that it has not shown yet.
         let mut unseen = HashSet::new();
@@ -239,7 +238,11 @@ impl Shared {
                 }
                 Ok(Event::Delete(pod)) => forget(&mut fates, &pod.uid().unwrap_or_default()),
                 Ok(Event::InitDone) => unseen.drain().for_each(|uid| forget(&mut fates, &uid)),
-                Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
+                Err(_) => {
+                    tokio::time::sleep(RETRY_PAUSE).await;
+                    // From a list, since etcd may have been restored.
+                    events = watch();
+                }
             }
         }
     }
@@ -275,13 +278,4 @@ fn forget(fates: &mut HashMap<String, watch::Sender<Fate>>, uid: &str) {
     if let Some(fate) = fates.remove(uid) {
         fate.send_replace(Fate::Gone);
     }
-}
-
-pub(crate) fn now() -> String {
-    jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
-}
-
-pub(crate) fn ready_condition(ready: bool, time: &str) -> Value {
-    let (status, reason) = if ready { ("True", "KubeletReady") } else { ("Unknown", "NodeStatusUnknown") };
-    json!({"type": "Ready", "status": status, "reason": reason, "lastHeartbeatTime": time, "lastTransitionTime": time})
 }

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::rules::Action;
-use super::{Run, Shared, now, ready_condition};
+use super::{Run, Shared};
 use crate::api::{MERGE, STRATEGIC_MERGE, items, kinds::NODE};
-use crate::fixtures::boot_id;
+use crate::fixtures::{boot_id, now, ready_condition};
 
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 

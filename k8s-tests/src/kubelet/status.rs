@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::now;
 use super::pod::SlimPod;
+use crate::fixtures::now;
 
 #[derive(Clone)]
 enum State {

@@ -1,7 +1,5 @@
 //! Requests to the API server, each under a deadline.
 
-mod connection;
-mod error;
 mod operator;
 mod watch;
 mod world;
@@ -12,19 +10,21 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-pub use connection::Connection;
-pub use error::{RequestError, optional};
 use k8s_openapi::Resource as _;
 use kube::{
     Api, Client, Resource,
     api::{ListParams, Patch, PatchParams},
 };
+use nodewright_client::error::{CONFLICT, within};
+pub use nodewright_client::{RequestError, error::optional};
 use nodewright_planner::observed::{NodeView, Slim};
 use nodewright_types::{NodeWright, Skyhook, keys, syntax, text};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 pub use watch::Mirror;
 pub use world::{ProtectedPods, Snapshot, UNFINISHED, add_protected, queries_in_use};
+
+pub use crate::arguments::Connection;
 
 /// Large enough that the Nodes of most clusters come in one answer, small enough to bound the memory for their pods.
 const PAGE: u32 = 2000;
@@ -109,10 +109,7 @@ impl Cluster {
         request: impl Future<Output = kube::Result<T>>,
     ) -> Result<T, RequestError> {
         let limit = if self.request_timeout.is_zero() { Duration::MAX } else { self.request_timeout };
-        match tokio::time::timeout(limit, request).await {
-            Ok(answer) => answer.map_err(|error| RequestError::new(action, &error)),
-            Err(_) => Err(RequestError::timed_out(action, limit)),
-        }
+        within(action, limit, request).await
     }
 
     pub fn api<K: Object>(&self) -> Api<K> {
@@ -163,7 +160,7 @@ impl Cluster {
                 Part::Status => self.request(&action, api.patch_status(&name, &params, &patch)).await,
             };
             match written {
-                Err(error) if error.is_conflict() => object = self.get(&name).await?,
+                Err(error) if error.is(CONFLICT) => object = self.get(&name).await?,
                 other => return Ok(other.map(|_| true)?),
             }
         }

@@ -1,71 +1,58 @@
 //! A local copy of the objects of one cluster-scoped kind, kept current by a watch.
 
-use std::{collections::BTreeMap, mem};
+use std::sync::Arc;
 
 use futures::{StreamExt, stream::BoxStream};
 use kube::{
-    Api, ResourceExt,
+    Api,
     runtime::{
-        WatchStreamExt,
-        watcher::{self, Event},
+        reflector::store::Writer,
+        watcher::{Config, Event},
     },
 };
+use nodewright_client::watch;
 
 use super::{Object, PAGE, RequestError};
 
-type Objects<K> = BTreeMap<String, K>;
-
-pub struct Mirror<K> {
-    events: BoxStream<'static, watcher::Result<Event<K>>>,
-    objects: Objects<K>,
-    /// A list that is still arriving.
-    listing: Objects<K>,
-    listed: bool,
-    expired: bool,
+pub struct Mirror<K: Object> {
+    events: BoxStream<'static, Result<Event<K>, RequestError>>,
+    store: Writer<K>,
+    has_listed: bool,
+    is_behind: bool,
 }
 
 impl<K: Object> Mirror<K> {
     pub fn new(api: Api<K>) -> Self {
-        let events = watcher::watcher(api, watcher::Config::default().page_size(PAGE)).default_backoff().boxed();
-        Self { events, objects: Objects::new(), listing: Objects::new(), listed: false, expired: false }
+        let events = watch::events(api, Config::default().page_size(PAGE));
+        Self { events, store: Writer::default(), has_listed: false, is_behind: false }
     }
 
-    /// Returns once the copy has changed. Safe to cancel, and to call again after an error.
+    /// Returns once the copy has changed or fallen behind. Safe to cancel, and to call again after an error.
     pub async fn changed(&mut self) -> Result<(), RequestError> {
         while let Some(event) = self.events.next().await {
+            let event = event.inspect_err(|_| self.is_behind = true)?;
+            self.store.apply_watcher_event(&event);
             match event {
-                Ok(Event::Init) => self.listing.clear(),
-                Ok(Event::InitApply(object)) => drop(self.listing.insert(object.name_any(), object)),
-                Ok(Event::InitDone) => {
-                    (self.objects, self.listed, self.expired) = (mem::take(&mut self.listing), true, false);
-                    return Ok(());
+                Event::Init if self.has_listed && !self.is_behind => self.is_behind = true,
+                Event::Init | Event::InitApply(_) => continue,
+                Event::InitDone | Event::Apply(_) | Event::Delete(_) => {
+                    (self.has_listed, self.is_behind) = (true, false)
                 }
-                Ok(Event::Apply(object)) => {
-                    self.objects.insert(object.name_any(), object);
-                    return Ok(());
-                }
-                Ok(Event::Delete(object)) => {
-                    self.objects.remove(&object.name_any());
-                    return Ok(());
-                }
-                // An expired watch is routine: the watcher lists again by itself.
-                Err(watcher::Error::WatchError(status)) if status.code == 410 => {
-                    self.expired = true;
-                    return Ok(());
-                }
-                Err(error) => return Err(RequestError::watching(K::plural(&()), &error)),
             }
+            return Ok(());
         }
         std::future::pending().await
     }
 
     /// Whether changes may have been missed, until the next list has arrived.
     pub fn is_behind(&self) -> bool {
-        self.expired
+        self.is_behind
     }
 
     /// The objects, by name. `None` until they have all been read.
-    pub fn objects(&self) -> Option<impl Iterator<Item = &K> + Clone> {
-        self.listed.then(|| self.objects.values())
+    pub fn objects(&self) -> Option<Vec<Arc<K>>> {
+        let mut objects = self.store.as_reader().state();
+        objects.sort_unstable_by(|left, right| left.meta().name.cmp(&right.meta().name));
+        self.has_listed.then_some(objects)
     }
 }

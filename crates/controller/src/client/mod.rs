@@ -10,6 +10,7 @@ use kube::{
     Client, Config,
     client::{Body, retry::RetryPolicy},
 };
+use nodewright_client::{error::cause, watch::LONGEST_SILENCE};
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout},
@@ -47,6 +48,8 @@ impl Connection {
     pub fn new(mut config: Config, metrics: Metrics) -> Result<Self, kube::Error> {
         // Retries sit above the fence, so that each attempt is checked against it.
         config.default_retry = false;
+        // What cuts off a watch without a word does the same to the idle connections, and this closes those too.
+        (config.read_timeout, config.reset_reader_on_write) = (Some(LONGEST_SILENCE), true);
         Ok(Self { pool: Client::try_from(config)?, metrics })
     }
 
@@ -103,7 +106,7 @@ impl Sender {
             _ => None,
         };
         self.connection.metrics.observe_api_call(call.verb, &call.resource, status, started.elapsed());
-        Ok(outcome.map_err(|_| NoAnswer(call))??)
+        Ok(outcome.map_err(|_| NoAnswer(call))?.map_err(|error| cause(&error))?)
     }
 
     /// Reads the whole answer, so that the deadline covers its body. A watch is handed over once it has begun.

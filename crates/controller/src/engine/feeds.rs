@@ -1,37 +1,30 @@
 //! The watches that keep the world current.
 
-use std::{collections::HashSet, fmt::Debug, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 
-use futures::{FutureExt, StreamExt, future::BoxFuture};
+use futures::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, ready},
+};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
-    Api, Resource, ResourceExt,
+    Api, ResourceExt,
     api::PartialObjectMeta,
-    runtime::{
-        WatchStreamExt,
-        watcher::{self, Event},
-    },
+    runtime::watcher::{self, Event},
 };
+use nodewright_client::watch::{self, Watched};
 use nodewright_planner::{
     World,
     observed::{NodeView, PackagePod, PolicyView, ResourceView, Slim},
     upkeep::CONFIG_LABEL,
 };
 use nodewright_types::keys;
-use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
-use super::Engine;
+use super::{Engine, rewind::Versions};
 
 /// A page is held as text while it is decoded, and a GPU node is some 20 KiB of it.
-const PAGE_SIZE: u32 = 50;
-
-pub(crate) trait Watched:
-    Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static
-{
-}
-
-impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static> Watched for K {}
+pub(super) const PAGE_SIZE: u32 = 50;
 
 pub(crate) struct Feed {
     pub run: BoxFuture<'static, ()>,
@@ -105,10 +98,11 @@ fn unlisted<'a>(known: impl Iterator<Item = &'a str>, listed: &HashSet<String>) 
 pub(crate) fn feed<K: Watched>(engine: &Arc<Engine>, api: Api<K>, labels: &str, handlers: Handlers<K>) -> Feed {
     let engine = engine.clone();
     let (first_list, listed) = oneshot::channel();
-    let (mut first_list, mut names) = (Some(first_list), HashSet::new());
+    let (mut first_list, mut names, mut versions) = (Some(first_list), HashSet::new(), Versions::default());
     let config =
         watcher::Config { label_selector: (!labels.is_empty()).then(|| labels.to_owned()), ..Default::default() };
-    let run = watch(api, config, move |event| match event {
+    let mut on_event = move |event: Event<K>| match event {
+        _ if versions.is_rewound_by(&event) => engine.rewound.notify_one(),
         Event::Init => names.clear(),
         Event::InitApply(object) => {
             names.insert(object.name_any());
@@ -121,17 +115,10 @@ pub(crate) fn feed<K: Watched>(engine: &Arc<Engine>, api: Api<K>, labels: &str, 
         }
         Event::Apply(object) => engine.update(|world| (handlers.observe)(world, object)),
         Event::Delete(object) => engine.update(|world| (handlers.forget)(world, object)),
+    };
+    let run = watch::logged(api, config.page_size(PAGE_SIZE)).for_each(move |event| {
+        on_event(event);
+        ready(())
     });
     Feed { run: run.boxed(), listed }
-}
-
-/// Watches for ever, listing again with backoff whenever it must.
-pub(super) async fn watch<K: Watched>(api: Api<K>, config: watcher::Config, mut on_event: impl FnMut(Event<K>)) {
-    let mut events = watcher::watcher(api, config.page_size(PAGE_SIZE)).default_backoff().boxed();
-    while let Some(event) = events.next().await {
-        match event {
-            Ok(event) => on_event(event),
-            Err(error) => tracing::warn!(kind = %K::kind(&()), %error, "watch failed; trying again"),
-        }
-    }
 }

@@ -6,17 +6,17 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use kube::{
     Api,
-    api::{ListParams, Patch, PatchParams},
+    api::{Patch, PatchParams},
 };
 use nodewright_planner::{
     World,
     node::{Launch, NodePatch, NodePlan, Timing, plan_node},
-    observed::{Name, NodeView, Slim, Workload},
+    observed::{Name, NodeView, Slim, Workload, is_older},
 };
 
 use super::{
     Engine,
-    error::{CONFLICT, Context, Error, NOT_FOUND, refusal, unless},
+    error::{CONFLICT, Context, NOT_FOUND, RequestError, refusal, unless},
     pods,
     queue::Reconciled,
     resource, until, workloads,
@@ -60,26 +60,31 @@ pub(super) async fn reconcile(engine: Arc<Engine>, name: Name) -> Reconciled {
 }
 
 /// The Node is read before its pods, so an empty list shows that nothing landed ahead of the cordon.
-async fn read_afresh(engine: &Engine, name: &str, resources: &[Name]) -> Result<Vec<Workload>, Error> {
+async fn read_afresh(engine: &Engine, name: &str, resources: &[Name]) -> Result<Vec<Workload>, RequestError> {
     join_all(resources.iter().map(|it| resource::refresh(engine, it))).await.into_iter().collect::<Result<(), _>>()?;
-    refresh(engine, name).await?;
-    let pods = Api::<Slim<Workload>>::all(engine.clients.retrying.clone());
-    let listed =
-        pods.list(&ListParams::default().fields(&workloads::on_node(name))).await.to("list the pods of", name)?;
-    Ok(listed.into_iter().map(|pod| pod.view).collect())
+    match refresh(engine, name).await? {
+        Some(version) => workloads::list(engine, name, &version).await,
+        None => Ok(Vec::new()),
+    }
 }
 
-async fn refresh(engine: &Engine, name: &str) -> Result<(), Error> {
+/// Returns the Node's resourceVersion, unless it is gone.
+async fn refresh(engine: &Engine, name: &str) -> Result<Option<String>, RequestError> {
+    let known = engine.read(|world| world.node(name).map(|node| node.resource_version.clone()));
     let node = nodes(engine).get_opt(name).await.to("read node", name)?;
+    let version = node.as_ref().map(|node| node.view.resource_version.clone());
+    if version.as_ref().zip(known).is_some_and(|(read, known)| is_older(read, &known)) {
+        engine.rewound.notify_one();
+    }
     engine.update(|world| match node {
         Some(node) => world.refresh_node(node.view),
         None => world.forget_node(name),
     });
-    Ok(())
+    Ok(version)
 }
 
 /// Returns false if the Node has changed since the plan was made.
-async fn store(engine: &Engine, name: &Name, patch: &NodePatch) -> Result<bool, Error> {
+async fn store(engine: &Engine, name: &Name, patch: &NodePatch) -> Result<bool, RequestError> {
     let (nodes, params, body) = (nodes(engine), PatchParams::default(), Patch::Strategic(patch.to_json()));
     let result = match patch.goes_to_status() {
         true => nodes.patch_status(name, &params, &body).await,
@@ -90,7 +95,7 @@ async fn store(engine: &Engine, name: &Name, patch: &NodePatch) -> Result<bool, 
         engine.update(|world| world.note_patch_refused(name, Some(cause)));
     }
     let Some(node) = result.to("patch node", name)? else {
-        return refresh(engine, name).await.map(|()| false);
+        return refresh(engine, name).await.map(|_| false);
     };
     if let Some(cordoned) = patch.unschedulable {
         tracing::info!(node = %name, "{}", if cordoned { "cordoned" } else { "uncordoned" });
@@ -113,7 +118,7 @@ fn announce(engine: &Engine, name: &str, plan: &NodePlan) {
 }
 
 /// Every step is tried, and the first error is returned.
-async fn act(engine: &Engine, name: &Name, plan: &NodePlan) -> Result<(), Error> {
+async fn act(engine: &Engine, name: &Name, plan: &NodePlan) -> Result<(), RequestError> {
     let (launches, stops, deletions, evictions) = tokio::join!(
         join_all(plan.launches.iter().map(|launch| pods::create(engine, name, launch))),
         join_all(plan.stops.iter().map(|pod| pods::stop(engine, pod))),

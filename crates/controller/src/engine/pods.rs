@@ -19,14 +19,14 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     Engine,
-    error::{CONFLICT, Context, Error, NOT_FOUND, refusal, unless},
+    error::{CONFLICT, Context, NOT_FOUND, RequestError, refusal, unless},
     until,
 };
 
 const SWEEP_REST: Duration = Duration::from_secs(2);
 const SWEEPS_AT_ONCE: usize = 4;
 
-pub(super) async fn create(engine: &Engine, node: &Name, Launch { run, pod }: &Launch) -> Result<(), Error> {
+pub(super) async fn create(engine: &Engine, node: &Name, Launch { run, pod }: &Launch) -> Result<(), RequestError> {
     let name = pod.metadata.name.as_deref().unwrap_or_default();
     // Built by hand so that the reply is decoded into the slim type.
     let send = async {
@@ -46,7 +46,7 @@ pub(super) async fn create(engine: &Engine, node: &Name, Launch { run, pod }: &L
     Ok(())
 }
 
-pub(super) async fn stop(engine: &Engine, PodRef { name, uid }: &PodRef) -> Result<(), Error> {
+pub(super) async fn stop(engine: &Engine, PodRef { name, uid }: &PodRef) -> Result<(), RequestError> {
     let patch = Patch::Merge(json!({"metadata": {"uid": uid}, "spec": {"activeDeadlineSeconds": 1}}));
     let lists = engine.read(World::pod_lists);
     let result = pods(engine).patch(name, &PatchParams::default(), &patch).await;
@@ -69,7 +69,7 @@ pub(super) async fn delete(
     node: &str,
     PodRef { name, uid }: &PodRef,
     grace: Option<u32>,
-) -> Result<(), Error> {
+) -> Result<(), RequestError> {
     unless(&[NOT_FOUND, CONFLICT], pods(engine).delete(name, &only(uid, grace)).await).to("delete pod", name)?;
     engine.update(|world| world.note_pod_deleted(node, uid));
     Ok(())

@@ -14,14 +14,12 @@ use kube::{
         watcher::Event,
     },
 };
+use nodewright_client::Backoff;
 use nodewright_planner::observed::Name;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Engine, error::Error};
-
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
+use super::{Engine, error::RequestError};
 
 /// The queue wants a store of objects. These hold a name and nothing else, whatever kind they stand for.
 type Key = PartialObjectMeta<Node>;
@@ -29,11 +27,11 @@ type Key = PartialObjectMeta<Node>;
 pub(super) struct Queue {
     keys: Writer<Key>,
     requests: mpsc::UnboundedSender<ObjectRef<Key>>,
-    failures: Arc<Mutex<HashMap<Name, u32>>>,
+    failures: Arc<Mutex<HashMap<Name, Backoff>>>,
 }
 
 /// When to reconcile again even if nothing changes.
-pub(super) type Reconciled = Result<Option<Duration>, Error>;
+pub(super) type Reconciled = Result<Option<Duration>, RequestError>;
 
 impl Queue {
     pub fn new<F: Future<Output = Reconciled> + Send + 'static>(
@@ -45,7 +43,7 @@ impl Queue {
         let mut keys = Writer::default();
         keys.apply_watcher_event(&Event::InitDone);
         let (requests, requested) = mpsc::unbounded::<ObjectRef<Key>>();
-        let failures = Arc::<Mutex<HashMap<Name, u32>>>::default();
+        let failures = Arc::<Mutex<HashMap<Name, Backoff>>>::default();
         let counts = failures.clone();
         let attempt = move |key: Arc<Key>, engine: Arc<Engine>| {
             let (name, failures) = (Name::from(key.name_any()), counts.clone());
@@ -56,8 +54,7 @@ impl Queue {
                 let mut failures = failures.lock();
                 let again = result.inspect(|_| _ = failures.remove(&name)).unwrap_or_else(|error| {
                     tracing::warn!(controller, %name, %error, "reconcile failed; trying again");
-                    let count = failures.entry(name).and_modify(|count| *count = (*count + 1).min(16)).or_default();
-                    Some((FIRST_RETRY * (1 << *count)).min(LONGEST_RETRY))
+                    Some(failures.entry(name).or_default().after_failure())
                 });
                 // The resync comes sooner than any longer wait.
                 let again = again.filter(|wait| *wait <= engine.settings.resync_interval.unsigned_abs() * 2);

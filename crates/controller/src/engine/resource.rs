@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 use super::{
     Engine,
-    error::{CONFLICT, Context, Error, INVALID, NOT_FOUND, unless},
+    error::{CONFLICT, Context, INVALID, NOT_FOUND, RequestError, unless},
     queue::Reconciled,
     until,
 };
@@ -41,7 +41,7 @@ pub(super) async fn reconcile(engine: Arc<Engine>, name: Name) -> Reconciled {
     kept_up.and(reported)
 }
 
-pub(super) async fn refresh(engine: &Engine, name: &str) -> Result<(), Error> {
+pub(super) async fn refresh(engine: &Engine, name: &str) -> Result<(), RequestError> {
     let resource = resources(engine).get_opt(name).await.to("read NodeWright", name)?;
     engine.update(|world| match resource {
         Some(resource) => world.refresh_resource(resource.view),
@@ -50,7 +50,11 @@ pub(super) async fn refresh(engine: &Engine, name: &str) -> Result<(), Error> {
     Ok(())
 }
 
-async fn keep_up(engine: &Engine, name: &Name, Upkeep { metadata, create, delete }: Upkeep) -> Result<(), Error> {
+async fn keep_up(
+    engine: &Engine,
+    name: &Name,
+    Upkeep { metadata, create, delete }: Upkeep,
+) -> Result<(), RequestError> {
     if let Some(patch) = metadata {
         let result = resources(engine).patch(name, &PatchParams::default(), &Patch::Merge(patch)).await;
         unless(&[CONFLICT, NOT_FOUND], result).to("patch the finalizers of", name)?;
@@ -104,7 +108,7 @@ fn status_patch(view: &ResourceView, report: &Report) -> Option<Value> {
     })
 }
 
-async fn store(engine: &Engine, name: &Name, patch: Value, report: &Report) -> Result<(), Error> {
+async fn store(engine: &Engine, name: &Name, patch: Value, report: &Report) -> Result<(), RequestError> {
     let send = async {
         let patch = Patch::<()>::Json(serde_json::from_value(patch).map_err(kube::Error::SerdeError)?);
         resources(engine).patch_status(name, &PatchParams::default(), &patch).await

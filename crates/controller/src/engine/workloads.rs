@@ -1,14 +1,22 @@
 //! Other people's pods: watched only while they hold something up, and evicted.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
 
+use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
-    Api,
-    api::EvictParams,
-    runtime::watcher::{Config, Event},
+    Api, Resource,
+    api::{EvictParams, ListParams, ObjectList, VersionMatch},
+    runtime::{
+        reflector::{Store, store::Writer},
+        watcher::{Config, Event},
+    },
 };
+use nodewright_client::watch;
 use nodewright_planner::{
     World,
     ledger::BlockerReason,
@@ -21,17 +29,33 @@ use tokio::task::JoinHandle;
 
 use super::{
     Engine,
-    error::{CONFLICT, Context, Error, NOT_FOUND, unless},
+    error::{CONFLICT, Context, NOT_FOUND, RequestError, unless},
     feeds, pods,
 };
 use crate::metrics;
+
+/// The API server's answer once it has waited three seconds for its cache.
+const CACHE_IS_BEHIND: u16 = 504;
+/// Enough to span the five seconds between etcd's progress reports, as kubeadm sets them.
+const CACHE_TRIES: usize = 2;
 
 /// A watch that ends when this is dropped.
 struct Running(JoinHandle<()>);
 
 impl Running {
-    fn start(engine: &Engine, config: Config, on_event: impl FnMut(Event<Slim<Workload>>) + Send + 'static) -> Self {
-        Self(tokio::spawn(feeds::watch(Api::all(engine.clients.retrying.clone()), config, on_event)))
+    fn start(
+        engine: &Arc<Engine>,
+        config: Config,
+        mut on_event: impl FnMut(&Engine, Event<Slim<Workload>>) + Send + 'static,
+    ) -> Self {
+        let mut events = watch::logged(Api::all(engine.clients.retrying.clone()), config);
+        // Weak, since the engine owns this task.
+        let engine = Arc::downgrade(engine);
+        Self(tokio::spawn(async move {
+            while let Some((event, engine)) = events.next().await.zip(Weak::upgrade(&engine)) {
+                on_event(&engine, event);
+            }
+        }))
     }
 }
 
@@ -41,47 +65,74 @@ impl Drop for Running {
     }
 }
 
-type SharedPods = Arc<Mutex<Vec<Workload>>>;
+/// The pods of one node.
+struct NodePods {
+    /// What was read before the watch began, which stands until the watch has listed.
+    read: Vec<Workload>,
+    store: Store<Slim<Workload>>,
+    _watch: Running,
+}
 
 /// The pods of each node that waits on them.
 #[derive(Default)]
-pub(super) struct Watches(Mutex<HashMap<Name, (SharedPods, Running)>>);
+pub(super) struct Watches(Mutex<HashMap<Name, NodePods>>);
 
 impl Watches {
     pub fn get(&self, node: &str) -> Option<Vec<Workload>> {
-        self.0.lock().get(node).map(|(pods, _)| pods.lock().clone())
+        let watches = self.0.lock();
+        let NodePods { read, store, .. } = watches.get(node)?;
+        let mut pods = match store.wait_until_ready().now_or_never() {
+            Some(Ok(())) => store.state().iter().map(|pod| pod.view.clone()).collect(),
+            _ => read.clone(),
+        };
+        pods.sort_unstable_by(|left, right| (&left.namespace, &left.name).cmp(&(&right.namespace, &right.name)));
+        Some(pods)
     }
 
     pub fn stop(&self, node: &str) {
         self.0.lock().remove(node);
     }
 
-    pub fn start(&self, engine: &Arc<Engine>, node: &Name, known: Vec<Workload>) {
+    pub fn start(&self, engine: &Arc<Engine>, node: &Name, read: Vec<Workload>) {
         self.0.lock().entry(node.clone()).or_insert_with(|| {
-            let shared = Arc::new(Mutex::new(known));
-            let (pods, waker, name, mut listed) = (shared.clone(), engine.clone(), node.clone(), Vec::new());
-            // A cached list will do: nothing disruptive is done on the word of this watch alone.
-            let running =
-                Running::start(engine, Config::default().fields(&on_node(node)).any_semantic(), move |event| {
-                    match event {
-                        Event::Init => return listed.clear(),
-                        Event::InitApply(pod) => return listed.push(pod.view),
-                        Event::InitDone => *pods.lock() = std::mem::take(&mut listed),
-                        Event::Delete(pod) => pods.lock().retain(|known| known.uid != pod.view.uid),
-                        Event::Apply(pod) => {
-                            let mut pods = pods.lock();
-                            pods.retain(|known| known.uid != pod.view.uid);
-                            pods.push(pod.view);
-                        }
-                    }
-                    waker.update(|world| world.wake_node(&name));
-                });
-            (shared, running)
+            let (mut writer, name) = (Writer::default(), node.clone());
+            let store = writer.as_reader();
+            // A cached list will do: nothing disruptive is done on the word of this watch alone. It must have no page
+            // size, or kube leaves out the resourceVersion that asks for the cache.
+            let config = Config { page_size: None, ..Config::default().fields(&on_node(node)).any_semantic() };
+            let watch = Running::start(engine, config, move |engine, event| {
+                // The store tells pods apart by their metadata, which is slim too.
+                let event = event.modify(|pod| pod.meta_mut().namespace = Some(pod.view.namespace.clone()));
+                writer.apply_watcher_event(&event);
+                if !matches!(event, Event::Init | Event::InitApply(_)) {
+                    engine.update(|world| world.wake_node(&name));
+                }
+            });
+            NodePods { read, store, _watch: watch }
         });
     }
 }
 
-pub(super) fn on_node(node: &str) -> String {
+/// The pods of a node, at least as fresh as the Node's `resource_version`, and so as its cordon.
+///
+/// Before Kubernetes 1.31, a list that names no version scans every pod in etcd. One that does is served from the
+/// cache, which learns of a Node's version only from a later change to any pod or from etcd's periodic progress
+/// report. So etcd is scanned only when no pod in the whole cluster has changed for some seconds.
+pub(super) async fn list(engine: &Engine, node: &str, resource_version: &str) -> Result<Vec<Workload>, RequestError> {
+    let from_etcd = ListParams::default().fields(&on_node(node));
+    let from_cache = from_etcd.clone().at(resource_version).matching(VersionMatch::NotOlderThan);
+    // The retrying client would go on asking a cache that is behind.
+    let (direct, retrying) = (Api::all(engine.clients.direct.clone()), Api::all(engine.clients.retrying.clone()));
+    let views = |pods: ObjectList<Slim<Workload>>| pods.into_iter().map(|pod| pod.view).collect();
+    for _ in 0..CACHE_TRIES {
+        if let Some(pods) = unless(&[CACHE_IS_BEHIND], direct.list(&from_cache).await).to("list the pods of", node)? {
+            return Ok(views(pods));
+        }
+    }
+    retrying.list(&from_etcd).await.map(views).to("list the pods of", node)
+}
+
+fn on_node(node: &str) -> String {
     format!("spec.nodeName={node}")
 }
 
@@ -94,14 +145,14 @@ impl ProtectedWatches {
         self.0.retain(|id, _| world.protection_queries().any(|(wanted, _)| wanted == *id));
         for (id, query) in world.protection_queries() {
             self.0.entry(id).or_insert_with(|| {
-                let (config, feeder, query) = (Config::default().labels(query), engine.clone(), query.to_owned());
+                let (config, query) = (Config::default().labels(query).page_size(feeds::PAGE_SIZE), query.to_owned());
                 let mut listed = Vec::new();
-                Running::start(engine, config, move |event| match event {
+                Running::start(engine, config, move |engine, event| match event {
                     Event::Init => listed.clear(),
-                    Event::InitApply(pod) => listed.extend(feeder.read(|world| world.as_protected(&pod.view))),
-                    Event::InitDone => feeder.update(|world| world.list_protected(&query, std::mem::take(&mut listed))),
-                    Event::Apply(pod) => feeder.update(|world| world.observe_protected(&query, &pod.view)),
-                    Event::Delete(pod) => feeder.update(|world| world.forget_protected(&query, &pod.view)),
+                    Event::InitApply(pod) => listed.extend(engine.read(|world| world.as_protected(&pod.view))),
+                    Event::InitDone => engine.update(|world| world.list_protected(&query, std::mem::take(&mut listed))),
+                    Event::Apply(pod) => engine.update(|world| world.observe_protected(&query, &pod.view)),
+                    Event::Delete(pod) => engine.update(|world| world.forget_protected(&query, &pod.view)),
                 })
             });
         }
@@ -109,7 +160,7 @@ impl ProtectedWatches {
 }
 
 /// A refusal is no error: the planner paces the next try and names the pod.
-pub(super) async fn evict(engine: &Engine, node: &Name, eviction: &Eviction) -> Result<(), Error> {
+pub(super) async fn evict(engine: &Engine, node: &Name, eviction: &Eviction) -> Result<(), RequestError> {
     let Eviction { namespace, name, uid, grace_period_seconds, delete } = eviction;
     // The retrying client would take a PodDisruptionBudget's 429 for throttling.
     let api = Api::<Pod>::namespaced(engine.clients.direct.clone(), namespace);

@@ -31,7 +31,7 @@ impl Sighting {
     /// Who holds the lease, unless it has run out.
     pub fn holder_at(&self, now: Instant) -> Option<&str> {
         let seconds = self.spec.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());
-        holder(&self.spec).filter(|_| now < self.since + seconds.map_or(LEASE_DURATION, Duration::from_secs))
+        if now < self.since + seconds.map_or(LEASE_DURATION, Duration::from_secs) { holder(&self.spec) } else { None }
     }
 }
 

@@ -1,8 +1,7 @@
-//! All that exists because of the Go operator and its `skyhook.nvidia.com` group.
+//! The mirror, which keeps each object of the `skyhook.nvidia.com` group and its twin in step.
 
 mod mirror;
-mod pass;
-pub(crate) mod takeover;
+mod reconciler;
 
 use std::sync::Arc;
 

@@ -11,6 +11,7 @@ use kube::{
     Api, Client, Resource, ResourceExt,
     api::{DeleteParams, ListParams, ObjectMeta, Preconditions},
 };
+use nodewright_client::error::{NOT_FOUND, unless};
 use tokio::time::{Instant, sleep};
 use tracing::info;
 
@@ -85,17 +86,13 @@ where
     K: Resource + Clone + Debug + DeserializeOwned,
 {
     let params = DeleteParams::background().preconditions(Preconditions { uid, resource_version: None });
-    if found(api.delete(name, &params).await).with_context(|| format!("could not delete {kind} {name}"))?.is_some() {
+    if unless(&[NOT_FOUND], api.delete(name, &params).await)
+        .with_context(|| format!("could not delete {kind} {name}"))?
+        .is_some()
+    {
         info!(kind, name, "deleted");
     }
     Ok(())
-}
-
-fn found<T>(outcome: kube::Result<T>) -> kube::Result<Option<T>> {
-    match outcome {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-        other => other.map(Some),
-    }
 }
 
 fn some_of(names: &[String]) -> String {

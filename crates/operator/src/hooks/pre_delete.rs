@@ -11,6 +11,7 @@ use kube::{
     Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject, ListParams, PartialObjectMeta, Patch, PatchParams},
 };
+use nodewright_client::error::{NOT_FOUND, unless};
 use nodewright_controller::lease::LEASE_NAME;
 use nodewright_types::{
     DeploymentPolicy, LegacyDeploymentPolicy, NodeWright, Skyhook,
@@ -20,7 +21,7 @@ use serde_json::json;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use super::{CONTROL_PLANE, Target, delete, found, is_ours, some_of, wait_until_gone};
+use super::{CONTROL_PLANE, Target, delete, is_ours, some_of, wait_until_gone};
 
 /// `helm uninstall` takes no values, so the way to force it is this annotation on the Deployment.
 const FORCE: &str = "nodewright.nvidia.com/force-uninstall";
@@ -59,9 +60,10 @@ impl PreDelete {
         };
         unless_forced(self.refuse_cordons(&client).await)?;
 
-        let resources = [Kind::of::<Skyhook>(&client), Kind::of::<NodeWright>(&client)];
+        let resources = [Collection::of::<Skyhook>(&client), Collection::of::<NodeWright>(&client)];
         if self.delete_resources {
-            let policies = [Kind::of::<LegacyDeploymentPolicy>(&client), Kind::of::<DeploymentPolicy>(&client)];
+            let policies =
+                [Collection::of::<LegacyDeploymentPolicy>(&client), Collection::of::<DeploymentPolicy>(&client)];
             for kind in resources.iter().chain(&policies) {
                 unless_forced(kind.delete_all(deadline).await)?;
             }
@@ -116,9 +118,11 @@ impl PreDelete {
     }
 
     async fn delete_webhook_configurations(&self, client: &Client) -> Result<()> {
-        let kinds =
-            [Kind::of::<MutatingWebhookConfiguration>(client), Kind::of::<ValidatingWebhookConfiguration>(client)];
-        for Kind { api, name: kind } in &kinds {
+        let kinds = [
+            Collection::of::<MutatingWebhookConfiguration>(client),
+            Collection::of::<ValidatingWebhookConfiguration>(client),
+        ];
+        for Collection { api, name: kind } in &kinds {
             for name in &self.webhook_configurations {
                 let read = api.get_opt(name).await.with_context(|| format!("could not read {kind} {name}"))?;
                 let Some(configuration) = read else { continue };
@@ -149,13 +153,13 @@ async fn cordoned_nodes(client: &Client) -> kube::Result<Vec<String>> {
     }
 }
 
-/// A cluster-scoped kind, read untyped so that an object that does not decode cannot block the uninstall.
-struct Kind {
+/// The objects of a cluster-scoped kind, read untyped so that one that does not decode cannot block the uninstall.
+struct Collection {
     api: Api<DynamicObject>,
     name: String,
 }
 
-impl Kind {
+impl Collection {
     fn of<K: kube::Resource<DynamicType = ()>>(client: &Client) -> Self {
         let resource = ApiResource::erase::<K>(&());
         Self { api: Api::all_with(client.clone(), &resource), name: format!("{}.{}", resource.plural, resource.group) }
@@ -163,7 +167,7 @@ impl Kind {
 
     /// Empty if the CRD is not installed.
     async fn list(&self) -> Result<Vec<PartialObjectMeta<DynamicObject>>> {
-        let listed = found(self.api.list_metadata(&ListParams::default()).await);
+        let listed = unless(&[NOT_FOUND], self.api.list_metadata(&ListParams::default()).await);
         Ok(listed.with_context(|| format!("could not list {}", self.name))?.map(|list| list.items).unwrap_or_default())
     }
 
@@ -185,8 +189,11 @@ impl Kind {
                 .collect();
             if others.len() < object.finalizers().len() {
                 let patch = json!({"metadata": {"resourceVersion": object.resource_version(), "finalizers": others}});
-                found(self.api.patch_metadata(&name, &PatchParams::default(), &Patch::Merge(patch)).await)
-                    .with_context(|| format!("could not remove the finalizer of {} {name}", self.name))?;
+                unless(
+                    &[NOT_FOUND],
+                    self.api.patch_metadata(&name, &PatchParams::default(), &Patch::Merge(patch)).await,
+                )
+                .with_context(|| format!("could not remove the finalizer of {} {name}", self.name))?;
                 info!(kind = self.name, name, "removed the finalizer");
             }
         }

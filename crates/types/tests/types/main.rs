@@ -5,6 +5,7 @@ mod corpus;
 mod equality;
 mod generated;
 mod matching;
+mod module_cycles;
 mod names;
 mod numbers;
 mod policy_rules;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use kube::Client;
 use kube::api::{GetParams, ListParams};
 use kube::core::Request;
+use nodewright_client::error::{NOT_FOUND, RequestError, unless, within};
 use nodewright_types::keys::Prefix;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -13,7 +14,6 @@ use tokio::sync::Semaphore;
 
 use super::endpoint::Subject;
 use super::object::Object;
-use crate::call::{CallError, call};
 
 /// Most of the API server's 10 s, since the nodes of a large fleet take seconds to list.
 const READ_TIMEOUT: Duration = Duration::from_secs(8);
@@ -50,32 +50,32 @@ impl Lookup {
         Self { client, lists: Semaphore::new(LISTS_AT_ONCE) }
     }
 
-    pub async fn get(&self, subject: Subject, group: Prefix, name: &str) -> Result<Option<Object>, CallError> {
+    pub async fn get(&self, subject: Subject, group: Prefix, name: &str) -> Result<Option<Object>, RequestError> {
         // The name is a user's text and becomes part of a URL.
         if !nodewright_types::syntax::is_dns_subdomain(name) {
             return Ok(None);
         }
         let read = async {
             let request = Request::new(subject.path(group)).get(name, &GetParams::default());
-            or_absent(self.client.request(request.map_err(kube::Error::BuildRequest)?).await)
+            unless(&[NOT_FOUND], self.client.request(request.map_err(kube::Error::BuildRequest)?).await)
         };
-        call(format!("read {} {name}", subject.kind(group)), READ_TIMEOUT, read).await
+        within(format!("read {} {name}", subject.kind(group)), READ_TIMEOUT, read).await
     }
 
     /// Visits every NodeWright or Skyhook. There are none while their CRD is not installed.
-    pub async fn each_rollout(&self, group: Prefix, visit: impl FnMut(Object)) -> Result<(), CallError> {
+    pub async fn each_rollout(&self, group: Prefix, visit: impl FnMut(Object)) -> Result<(), RequestError> {
         let request = Request::new(Subject::Rollout.path(group));
         let pages = self.each(ListParams::default().limit(ROLLOUTS_PER_PAGE), |params| request.list(params), visit);
         let action = format!("list {}s", Subject::Rollout.kind(group));
-        call(action, READ_TIMEOUT, async { or_absent(pages.await).map(drop) }).await
+        within(action, READ_TIMEOUT, async { unless(&[NOT_FOUND], pages.await).map(drop) }).await
     }
 
     /// Visits every Node that matches a label query.
-    pub async fn each_node(&self, query: &str, mut visit: impl FnMut(NodeMetadata)) -> Result<(), CallError> {
+    pub async fn each_node(&self, query: &str, mut visit: impl FnMut(NodeMetadata)) -> Result<(), RequestError> {
         let request = Request::new("/api/v1/nodes");
         let params = ListParams::default().labels(query).limit(NODES_PER_PAGE);
         let pages = self.each(params, |params| request.list_metadata(params), |node: Node| visit(node.metadata));
-        call("list Nodes".to_owned(), READ_TIMEOUT, pages).await
+        within("list Nodes".to_owned(), READ_TIMEOUT, pages).await
     }
 
     async fn each<T: DeserializeOwned>(
@@ -93,12 +93,5 @@ impl Lookup {
                 return Ok(());
             }
         }
-    }
-}
-
-fn or_absent<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
-    match result {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-        result => result.map(Some),
     }
 }

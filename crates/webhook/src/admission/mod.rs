@@ -15,13 +15,13 @@ use std::time::Duration;
 use kube::Client;
 use kube::core::Status;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse};
+use nodewright_client::RequestError;
 use nodewright_types::keys::Prefix;
 use nodewright_types::validation::Report;
 use nodewright_types::{decode, text};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::call::CallError;
 pub use endpoint::Endpoint;
 use endpoint::{Phase, Subject};
 use lookup::Lookup;
@@ -48,7 +48,7 @@ enum Denial {
     NoObject,
     /// A rule lacks a fact. It is never taken as met.
     #[error("{0}; try again")]
-    Unverified(#[from] CallError),
+    Unverified(#[from] RequestError),
 }
 
 fn accept(report: Report) -> Verdict {

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use nodewright_client::RequestError;
 use nodewright_types::keys::{self, Prefix};
 use nodewright_types::validation::{self, Context};
 use nodewright_types::{NodeWrightSpec, Skyhook, selector};
@@ -13,7 +14,6 @@ use super::installed::Installed;
 use super::legacy::Reach;
 use super::object::Object;
 use super::{Admission, Change, Denial, Edit, Verdict, WARNING_TIMEOUT, accept};
-use crate::call::CallError;
 
 impl Admission {
     pub(super) async fn write_rollout(&self, group: Prefix, change: Change<'_>) -> Verdict {
@@ -55,7 +55,7 @@ impl Admission {
         group: Prefix,
         object: &Object,
         spec: &NodeWrightSpec,
-    ) -> Result<Option<Object>, CallError> {
+    ) -> Result<Option<Object>, RequestError> {
         let Some(name) = spec.policy_name() else { return Ok(None) };
         let policy = self.lookup.get(Subject::Policy, group, name).await?;
         // The mirror may write a Skyhook's twin before its policy's.
@@ -82,7 +82,7 @@ impl Admission {
         }
     }
 
-    async fn survey(&self, name: &str, spec: &NodeWrightSpec, exposure: &mut Exposure<'_>) -> Result<(), CallError> {
+    async fn survey(&self, name: &str, spec: &NodeWrightSpec, exposure: &mut Exposure<'_>) -> Result<(), RequestError> {
         let ceiling = self.operator.max_unavailable;
         // Under a fleet-wide ceiling budgets do not add up, and a percentage is of every node.
         if ceiling.is_none() {

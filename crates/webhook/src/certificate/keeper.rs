@@ -3,15 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
 use futures::future::join_all;
-use futures::{Stream, StreamExt};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ApiResource, DynamicObject, PartialObjectMeta, Patch, PatchParams, PostParams};
 use kube::runtime::reflector::Store;
 use kube::runtime::reflector::store::Writer;
-use kube::runtime::{WatchStreamExt, watcher};
+use kube::runtime::watcher;
 use kube::{Api, Client};
+use nodewright_client::error::{CONFLICT, RequestError, within};
+use nodewright_client::{Backoff, watch};
 use prometheus::IntGauge;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
@@ -20,14 +22,12 @@ use super::configuration::{self, Configuration};
 use super::rotation::Rotation;
 use super::secret::{self, Change};
 use super::serving::Serving;
-use crate::call::{CallError, call};
 use crate::{CONFIGURATION_LABEL, Settings};
 
 const FIELD_MANAGER: &str = "nodewright-webhook";
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 /// Bounds our writes if something else keeps undoing them.
 const PAUSE: Duration = Duration::from_millis(100);
-const FIRST_RETRY: Duration = Duration::from_millis(250);
 /// Short, because no event tells us that a missing permission was granted.
 const LONGEST_RETRY: Duration = Duration::from_secs(8);
 /// Expiry goes by the wall clock, which timers do not follow.
@@ -36,7 +36,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 #[derive(Debug, thiserror::Error)]
 enum Failure {
     #[error(transparent)]
-    Call(#[from] CallError),
+    Call(#[from] RequestError),
     #[error("cannot mint a certificate: {0}")]
     Mint(#[from] rcgen::Error),
     #[error("cannot build a caBundle patch: {0}")]
@@ -62,21 +62,32 @@ impl Keeper {
         let mut stores = Vec::new();
         let labelled = watcher::Config::default().labels(CONFIGURATION_LABEL);
         let configurations = join_all(configuration::kinds().map(|kind| {
-            let writer = Writer::<DynamicObject>::new(kind.clone());
+            let mut writer = Writer::<DynamicObject>::new(kind.clone());
             stores.push((kind.clone(), writer.as_reader()));
-            let events = watcher(Api::all_with(self.client.clone(), &kind), labelled.clone());
-            signal_changes(kind.plural, events.default_backoff().reflect(writer), &changed)
+            let (mut events, changed) =
+                (watch::logged(Api::all_with(self.client.clone(), &kind), labelled.clone()), &changed);
+            async move {
+                while let Some(event) = events.next().await {
+                    writer.apply_watcher_event(&event);
+                    changed.notify_one();
+                }
+            }
         }));
 
         let secrets = Api::<PartialObjectMeta<Secret>>::namespaced(self.client.clone(), &self.settings.namespace);
         let named = watcher::Config::default().fields(&format!("metadata.name={}", self.settings.secret_name));
-        let secret = signal_changes(self.secret_title(), watcher(secrets, named).default_backoff(), &changed);
+        let mut events = watch::logged(secrets, named);
+        let secret = async {
+            while events.next().await.is_some() {
+                changed.notify_one();
+            }
+        };
 
         tokio::join!(configurations, secret, self.keep(&stores, &changed));
     }
 
     async fn keep(mut self, stores: &[(ApiResource, Store<DynamicObject>)], changed: &Notify) {
-        let mut retry = FIRST_RETRY;
+        let mut backoff = Backoff::up_to(LONGEST_RETRY);
         loop {
             let mut configurations = Vec::new();
             for (kind, store) in stores {
@@ -90,10 +101,9 @@ impl Keeper {
                 Duration::try_from(deadline.duration_since(Timestamp::now())).unwrap_or_default()
             });
             if failures.is_empty() {
-                retry = FIRST_RETRY;
+                backoff = Backoff::up_to(LONGEST_RETRY);
             } else {
-                wait = wait.min(retry);
-                retry = LONGEST_RETRY.min(retry * 2);
+                wait = wait.min(backoff.after_failure());
             }
             sleep(PAUSE).await;
             timeout(wait.min(LONGEST_SLEEP), changed.notified()).await.ok();
@@ -109,7 +119,7 @@ impl Keeper {
         // Read live, and after the configurations: a lagging watch then cannot make us inject an older bundle.
         let secrets = Api::namespaced(self.client.clone(), &self.settings.namespace);
         let read = secrets.get_opt(&self.settings.secret_name);
-        match call(format!("read {}", self.secret_title()), CALL_TIMEOUT, read).await {
+        match within(format!("read {}", self.secret_title()), CALL_TIMEOUT, read).await {
             Err(error) => failures.push(error.into()),
             Ok(stored) => {
                 usable = secret::usable(&self.settings, stored.as_ref(), now).ok().map(Arc::new);
@@ -132,7 +142,7 @@ impl Keeper {
         }
         for failure in &failures {
             match failure {
-                Failure::Call(error) if error.lost_race() => tracing::debug!(%error, "another writer came first"),
+                Failure::Call(error) if error.is(CONFLICT) => tracing::debug!(%error, "another writer came first"),
                 error => tracing::error!(%error, "the webhook certificate needs repair; retrying"),
             }
         }
@@ -156,7 +166,7 @@ impl Keeper {
                 None => secrets.create(&params, &secret).await,
             }
         };
-        let written = call(format!("write {} ({reason})", self.secret_title()), CALL_TIMEOUT, write).await?;
+        let written = within(format!("write {} ({reason})", self.secret_title()), CALL_TIMEOUT, write).await?;
         tracing::info!(secret = self.settings.secret_name, %reason, "wrote the webhook Secret");
         Ok(Some(written))
     }
@@ -167,7 +177,7 @@ impl Keeper {
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
         let api = Api::<DynamicObject>::all_with(self.client.clone(), &configuration.kind);
         let write = api.patch(&configuration.name, &params, &patch);
-        call(format!("set the caBundle of {configuration}"), CALL_TIMEOUT, write).await?;
+        within(format!("set the caBundle of {configuration}"), CALL_TIMEOUT, write).await?;
         tracing::info!(%configuration, "set the caBundle");
         Ok(())
     }
@@ -184,15 +194,5 @@ impl Keeper {
 
     fn secret_title(&self) -> String {
         format!("Secret {}/{}", self.settings.namespace, self.settings.secret_name)
-    }
-}
-
-async fn signal_changes<T>(watched: String, events: impl Stream<Item = watcher::Result<T>>, changed: &Notify) {
-    let mut events = std::pin::pin!(events);
-    while let Some(event) = events.next().await {
-        match event {
-            Ok(_) => changed.notify_one(),
-            Err(error) => tracing::warn!(watched, %error, "a watch failed; retrying"),
-        }
     }
 }

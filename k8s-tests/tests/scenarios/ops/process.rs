@@ -1,3 +1,8 @@
+use std::fs::File;
+use std::io::{Read, Write};
+
+use rustix::fs::{Mode, OFlags};
+
 use super::*;
 
 #[test]
@@ -41,4 +46,28 @@ fn it_answers_probes_logs_json_and_ends_cleanly_on_sigterm() {
     let lines: Vec<Value> = operator.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(lines.iter().any(|line| line["message"] == "shutting down"));
     assert!(lines.iter().all(|line| text(&line["timestamp"]).parse::<jiff::Timestamp>().is_ok()));
+}
+
+#[test]
+fn an_engine_that_is_stuck_fails_healthz_until_it_moves_again() {
+    let cluster = Cluster::start();
+    let fifo = cluster.dir().join("log");
+    run(isolated("mkfifo").arg(&fifo)).ok();
+    let mut log = File::from(rustix::fs::open(&fifo, OFlags::RDWR | OFlags::NONBLOCK, Mode::empty()).unwrap());
+    let program = binary("nodewright-operator");
+    let args = ["-c", r#"exec "$0" 2>"$1""#, program.to_str().unwrap(), fifo.to_str().unwrap()];
+    let operator = cluster.operator().program("sh".into()).args(args).start();
+    cluster.add_nodes(1);
+    cluster.apply(&nodewright("first", json!({"packages": {"motd": package("1.0.0")}})));
+    cluster.wait_complete("first");
+    assert_eq!(operator.probe("/healthz"), Some(200));
+
+    // Nobody reads the log any more, so the engine stops at its next line.
+    while log.write(b"\n").is_ok() {}
+    cluster.apply(&nodewright("second", json!({"packages": {"motd": package("1.0.0")}})));
+    cluster.wait_eq("/healthz", || operator.probe("/healthz"), Some(503));
+
+    log.read_to_end(&mut Vec::new()).unwrap_err();
+    cluster.wait_complete("second");
+    cluster.wait_eq("/healthz", || operator.probe("/healthz"), Some(200));
 }

@@ -166,9 +166,9 @@ impl<'a> Feed<'a> {
     fn snapshot(&self) -> Option<Snapshot> {
         Some(Snapshot {
             settings: self.settings.clone(),
-            resources: self.resources.objects()?.map(|it| it.view.clone()).collect(),
-            policies: self.policies.objects()?.map(|it| it.view.clone()).collect(),
-            nodes: self.nodes.objects()?.map(|it| it.view.clone()).collect(),
+            resources: self.resources.objects()?.iter().map(|it| it.view.clone()).collect(),
+            policies: self.policies.objects()?.iter().map(|it| it.view.clone()).collect(),
+            nodes: self.nodes.objects()?.iter().map(|it| it.view.clone()).collect(),
         })
     }
 

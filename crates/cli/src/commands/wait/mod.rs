@@ -138,10 +138,11 @@ impl Wait {
         loop {
             let now = Instant::now();
             let is_current = !rollouts.is_behind() && !nodes.is_behind();
-            let gate = rollouts.objects().zip(nodes.objects()).filter(|_| is_current).map(|(rollouts, nodes)| Gate {
+            let objects = if is_current { rollouts.objects().zip(nodes.objects()) } else { None };
+            let gate = objects.as_ref().map(|(rollouts, nodes)| Gate {
                 names: &self.names,
-                rollouts: rollouts.map(Into::into).collect(),
-                nodes: nodes.map(|node| &node.view).collect(),
+                rollouts: rollouts.iter().map(|rollout| (&**rollout).into()).collect(),
+                nodes: nodes.iter().map(|node| &node.view).collect(),
                 taints: &installation.taints,
             });
             open_since = gate.as_ref().is_some_and(Gate::is_open).then(|| open_since.unwrap_or(now));

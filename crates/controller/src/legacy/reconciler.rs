@@ -1,4 +1,4 @@
-//! One pass over one legacy object: read both sides, write the twin, then note the outcome on the legacy object.
+//! Reconciles one legacy object: read both sides, write the twin, then note the outcome on the legacy object.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
@@ -8,33 +8,34 @@ use kube::{
     core::Request,
     runtime::events::{Event, EventType, Recorder},
 };
+use nodewright_client::error::{Context, NOT_FOUND, RequestError, unless};
 use nodewright_planner::legacy::{
-    Link, Note, Specified, release, salvage,
+    Link, Note, Remembering, Specified, release, salvage,
     twin::{self, FIELD_MANAGER, TwinWrite},
 };
 use nodewright_types::{decode, keys};
 use tracing::warn;
 
-use super::mirror::Kind;
-
 /// How often a write is planned again because the objects changed under it.
 const ATTEMPTS: usize = 4;
+const WRITE_TWIN: &str = "write the twin of";
+
+/// A legacy kind that tasks can share.
+pub(super) trait Mirrored: Remembering<Twin: PartialEq + Send + Sync + 'static> + Send + Sync + 'static {}
+
+impl<L: Remembering<Twin: PartialEq + Send + Sync + 'static> + Send + Sync + 'static> Mirrored for L {}
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
-    #[error("cannot read it or its twin: {0}")]
-    Read(#[source] kube::Error),
+    #[error(transparent)]
+    Request(#[from] RequestError),
     #[error("cannot decode its metadata or its twin's: {0}")]
     Decode(#[from] decode::Error),
-    #[error("cannot write its twin: {0}")]
-    Twin(#[source] kube::Error),
-    #[error("cannot write to it: {0}")]
-    Note(#[source] kube::Error),
     #[error("its Pods and ConfigMaps have yet to pass to its twin")]
     Dependents,
 }
 
-pub(super) struct Pass<L: Kind> {
+pub(super) struct Reconciler<L: Mirrored> {
     legacy: Api<L>,
     /// For writes, whose answers are not read.
     notes: Api<PartialObjectMeta<L>>,
@@ -48,7 +49,7 @@ fn patch_params() -> PatchParams {
     PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
 }
 
-impl<L: Kind> Pass<L> {
+impl<L: Mirrored> Reconciler<L> {
     pub fn new(client: Client, namespace: &str) -> Self {
         Self {
             legacy: Api::all(client.clone()),
@@ -68,7 +69,10 @@ impl<L: Kind> Pass<L> {
             let Some((legacy, fault)) = read(&self.legacy, name).await? else { return Ok(()) };
             if legacy.meta().deletion_timestamp.is_some() {
                 let release = release(&legacy);
-                if release.is_some() && twin.is_some() && self.has_dependents(name).await.map_err(Error::Read)? {
+                if release.is_some()
+                    && twin.is_some()
+                    && self.has_dependents(name).await.to("list the dependents of", name)?
+                {
                     return Err(Error::Dependents);
                 }
                 return self.note(name, release.map(Note::Metadata)).await;
@@ -82,12 +86,12 @@ impl<L: Kind> Pass<L> {
             // A write that failed and is still the right one was refused. Any other had only been overtaken.
             if let Some((_, error)) = failed.take().filter(|(tried, _)| *tried == write) {
                 self.reflect(name, &legacy, twin.as_ref(), Some(&cause(&error))).await?;
-                return Err(Error::Twin(error));
+                return Err(error).to(WRITE_TWIN, name).map_err(Error::from);
             }
             match self.write(name, &write).await {
                 Ok(written) => {
                     let written = match twin::follow_up(&legacy, twin.as_ref(), &written) {
-                        Some(patch) => self.write(name, &TwinWrite::Patch(patch)).await.map_err(Error::Twin)?,
+                        Some(patch) => self.write(name, &TwinWrite::Patch(patch)).await.to(WRITE_TWIN, name)?,
                         None => written,
                     };
                     return self.reflect(name, &legacy, Some(&written), None).await;
@@ -95,7 +99,7 @@ impl<L: Kind> Pass<L> {
                 Err(error) => failed = Some((write, error)),
             }
         }
-        failed.map_or(Ok(()), |(_, error)| Err(Error::Twin(error)))
+        Ok(failed.map_or(Ok(()), |(_, error)| Err(error)).to(WRITE_TWIN, name)?)
     }
 
     /// Whether the garbage collector would take a running Pod, or config that has yet to be read, with the Skyhook.
@@ -152,10 +156,8 @@ impl<L: Kind> Pass<L> {
             Some(Note::Metadata(patch)) => self.notes.patch(name, &patch_params(), &Patch::Json::<()>(patch)).await,
             None => return Ok(()),
         };
-        match written {
-            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
-            written => written.map(drop).map_err(Error::Note),
-        }
+        unless(&[NOT_FOUND], written).to("write to", name)?;
+        Ok(())
     }
 }
 
@@ -164,16 +166,16 @@ async fn read<K: Specified>(api: &Api<K>, name: &str) -> Result<Option<(K, Optio
     match api.get_opt(name).await {
         Err(kube::Error::SerdeError(_)) => {
             let request = Request::new(api.resource_url()).get(name, &GetParams::default());
-            let request = request.map_err(|error| Error::Read(kube::Error::BuildRequest(error)))?;
-            let object = api.clone().into_client().request(request).await.map_err(Error::Read)?;
+            let request = request.map_err(kube::Error::BuildRequest).to("read", name)?;
+            let object = api.clone().into_client().request(request).await.to("read", name)?;
             Ok(Some(salvage(&object)?))
         }
-        object => Ok(object.map_err(Error::Read)?.map(|object| (object, None))),
+        object => Ok(object.to("read", name)?.map(|object| (object, None))),
     }
 }
 
 /// The cause as the legacy object shows it. It must be the same on each try, since every new text is a write that sets
-/// off another pass: what follows the colon of a server's error names ports and times.
+/// off another reconcile: what follows the colon of a server's error names ports and times.
 fn cause(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) if status.code < 500 => status.message.clone(),

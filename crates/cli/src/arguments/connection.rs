@@ -9,7 +9,7 @@ use kube::{
     config::{AuthInfo, Cluster, Context, KubeConfigOptions, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext},
 };
 
-use crate::arguments::duration;
+use super::duration;
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Connection, as for kubectl")]

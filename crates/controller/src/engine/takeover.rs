@@ -32,7 +32,7 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use crate::engine::{
+use super::{
     Engine,
     error::{CONFLICT, NOT_FOUND, unless},
     feeds::{Feed, Handlers, feed},

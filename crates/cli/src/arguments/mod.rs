@@ -1,5 +1,7 @@
 //! Arguments that several commands share.
 
+mod connection;
+
 use std::time::Duration;
 
 use anyhow::Result;
@@ -9,10 +11,8 @@ use clap::{
 };
 use nodewright_types::{Stage, State, duration, syntax};
 
-use crate::{
-    cluster::Connection,
-    output::{self, Format, say},
-};
+pub use self::connection::Connection;
+use crate::output::{self, Format, say};
 
 #[derive(Args)]
 #[command(next_help_heading = "Options for every command")]
