@@ -18,7 +18,7 @@ export BUILDER FILE K8S_BIN TOOLS_DIR
 
 BIN := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 
-.PHONY: help build tools test demo bench soak lint generate static images push install e2e bench-kubelets
+.PHONY: help build tools test demo bench soak lint generate static images push install e2e e2e-vm bench-kubelets
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -75,10 +75,18 @@ install: push ## Build, push, and install with Helm into kubectl's current clust
 	  --set-string "controllerManager.manager.agent.repository=$(REGISTRY)/agent" \
 	  --set-string "controllerManager.manager.image.tag=$(TAG),controllerManager.manager.agent.tag=$(TAG)" $(ARGS)
 
+e2e_tests = cargo test --locked --workspace --profile $(PROFILE) --test e2e \
+  --config "target.'cfg(all())'.runner=['$(abspath $(BIN))/lab']" -- --ignored --test-threads=1
+
 e2e: static tools ## Install and test it on real kubelets: a lab (needs root), or E2E_CONTEXT=name E2E_REGISTRY=host/path
 	$(call programs,kubectl-nodewright lab)
-	cargo test --locked --workspace --profile $(PROFILE) --test e2e \
-	  --config "target.'cfg(all())'.runner=['$(abspath $(BIN))/lab']" -- --ignored --test-threads=1 $(ARGS)
+	$(e2e_tests) --skip machines:: $(if $(E2E_CONTEXT),--skip prometheus) $(ARGS)
+
+e2e-vm: static tools ## Test real reboots and power cuts on a virtual machine (needs root; ARGS=kernel_argument picks one)
+	k8s-tests/lab/build-disk.sh "$$TOOLS_DIR/machine.img"
+	$(call programs,lab)
+	E2E_DISK="$$TOOLS_DIR/machine.img" E2E_NODES=1 NODEWRIGHT_WAIT_SECONDS=$${NODEWRIGHT_WAIT_SECONDS:-400} \
+	  $(e2e_tests) --nocapture $(or $(ARGS),machines::)
 
 lint: ## Check formatting, clippy and shell scripts
 	cargo fmt --all --check

@@ -3,6 +3,7 @@
 #![allow(clippy::expect_used, reason = "a step that fails ends the program")]
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode, ExitStatus};
 
 use clap::Parser;
@@ -14,6 +15,9 @@ use k8s_tests::program::report_failures_plainly;
 struct Options {
     #[arg(long, env = "E2E_NODES", default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..=100))]
     nodes: u8,
+    /// Make the nodes virtual machines that boot from this disk, as k8s-tests/lab/build-disk.sh builds it
+    #[arg(long, env = "E2E_DISK", conflicts_with = "context")]
+    disk: Option<PathBuf>,
     /// Start no cluster: use this kubeconfig context
     #[arg(long, env = "E2E_CONTEXT", requires = "registry")]
     context: Option<String>,
@@ -38,10 +42,10 @@ fn main() -> ExitCode {
         run(&mut command, context, registry)
     } else if lab::is_in_sandbox() {
         eprintln!("Starting a lab with {} nodes", options.nodes);
-        let lab = Lab::start(options.nodes);
+        let lab = Lab::start(options.nodes, options.disk.as_deref());
         run(command.env("KUBECONFIG", lab.kubeconfig()), lab::CONTEXT, lab::REGISTRY)
     } else {
-        lab::require_a_fit_machine();
+        lab::require_a_fit_machine(options.disk.is_some());
         lab::enter_sandbox()
     };
     status.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)

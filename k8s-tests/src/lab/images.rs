@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::write;
 use crate::paths::{repo, tool};
@@ -16,7 +16,8 @@ use crate::process::{run, scratch};
 pub const TAG: &str = concat!("v", env!("CARGO_PKG_VERSION"));
 
 /// Pushes `operator` and `agent` (from the binaries of `make static`), `busybox:1`, which sleeps, the example package
-/// as `motd:1.0.0` and `motd:2.0.0`, and `noop:1.0.0`, a package whose steps do nothing.
+/// as `motd:1.0.0` and `motd:2.0.0`, `noop:1.0.0`, a package whose steps do nothing, `scripted:1.0.0`, whose steps
+/// are in its `configMap`, and `misplaced:1.0.0`, which has its files in the wrong folder.
 pub fn publish(registry: &str) {
     let mut make = Command::new("make");
     make.current_dir(repo("")).env_remove("MAKEFLAGS").args(["--assume-old=static", "images", "push"]);
@@ -39,10 +40,35 @@ pub fn publish(registry: &str) {
             write(&context.join("config.json"), &config.replace("1.0.0", version));
         });
     }
+    for (name, folder) in [("scripted", "/skyhook-package"), ("misplaced", "/package")] {
+        build_and_push(&format!("{registry}/{name}:1.0.0"), &base, |context| {
+            write_scripted_package(&context.join("package"));
+            write(&context.join("Containerfile"), &format!("ARG BASE\nFROM ${{BASE}}\nCOPY package {folder}\n"));
+        });
+    }
     // The benchmark's peer copies over links, which Debian's busybox refuses to do.
     let base = format!("{registry}/shell:1");
     build_and_push(&base, "", write_shell_image);
     build_and_push(&format!("{registry}/noop:1.0.0"), &base, write_noop_package);
+}
+
+/// Each mode runs the shell script under its name in the `configMap`, if there is one. `apply` runs once on a host.
+fn write_scripted_package(folder: &Path) {
+    let modes = ["apply", "config", "post-interrupt"].into_iter().flat_map(|it| [it.to_owned(), format!("{it}-check")]);
+    let modes = modes.map(|mode| {
+        let step = json!({
+            "name": mode, "path": "run.sh", "arguments": [mode], "returncodes": [0],
+            "on_host": true, "idempotence": mode != "apply", "upgrade_step": false,
+        });
+        (mode, json!([step]))
+    });
+    let config = json!({
+        "schema_version": "v1", "package_name": "scripted", "package_version": "1.0.0",
+        "expected_config_files": [], "modes": modes.collect::<Value>(),
+    });
+    fs::create_dir_all(folder.join("skyhook_dir")).expect("make a folder");
+    write(&folder.join("config.json"), &config.to_string());
+    write(&folder.join("skyhook_dir/run.sh"), "#!/bin/sh -e\n[ ! -e \"configmaps/$1\" ] || . \"./configmaps/$1\"\n");
 }
 
 /// The machine's own copies of what a package image needs.

@@ -1,18 +1,22 @@
-//! A real cluster on one machine: a control plane, a registry, and nodes with their own kubelet, containerd and root.
+//! A real cluster on one machine: a control plane, a registry, and nodes with their own kubelet, containerd and root,
+//! which either share this machine's kernel or are virtual machines.
 //!
 //! It lives in namespaces of its own, on a network with no way out and on file systems in memory, so it ends with the
 //! process that started it. The `lab` program runs a command beside it.
 
 mod control_plane;
 pub mod images;
+mod machine;
 mod node;
+mod place;
 mod sandbox;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use control_plane::ControlPlane;
-use node::Node;
+pub use machine::Machine;
+use place::Place;
 pub use sandbox::{enter_sandbox, is_beside_lab, is_in_sandbox};
 
 use crate::paths::tool;
@@ -37,10 +41,12 @@ const DIR: &str = "/run/lab";
 pub struct Lab {
     control_plane: ControlPlane,
     _registry: Process,
+    machines: Vec<Process>,
 }
 
 impl Lab {
-    pub fn start(nodes: u8) -> Self {
+    /// With a `disk`, the nodes are virtual machines that boot from it.
+    pub fn start(nodes: u8, disk: Option<&Path>) -> Self {
         assert!(is_in_sandbox(), "the lab must not change this machine's own network");
         sandbox::mount_scratch_space();
         ip(&["link set lo up", &format!("link add {BRIDGE} up type bridge")]);
@@ -52,10 +58,14 @@ impl Lab {
             scope.spawn(|| images::publish(REGISTRY));
             ControlPlane::start()
         });
-        let lab = Self { control_plane, _registry: registry };
-        let nodes: Vec<_> = (1..=nodes).map(|number| Node::create(number, &lab.kubeconfig())).collect();
-        nodes.iter().for_each(Node::power_on);
-        for node in &nodes {
+        let mut lab = Self { control_plane, _registry: registry, machines: Vec::new() };
+        for number in 1..=nodes {
+            match disk {
+                Some(disk) => lab.machines.push(machine::start(number, disk, &lab.kubeconfig())),
+                None => node::start(&Place::of(number), &lab.kubeconfig()),
+            }
+        }
+        for node in (1..=nodes).map(Place::of) {
             lab.kubectl_until(&["label", "node", &node.name, &format!("{NODE_LABEL}=true")], &node.log());
             lab.kubectl_until(&["wait", "--for=condition=Ready", "node", &node.name], &node.log());
         }
@@ -87,19 +97,25 @@ fn start_registry() -> Process {
 }
 
 /// Fails, saying what to do, on a machine that cannot hold a lab.
-pub fn require_a_fit_machine() {
+pub fn require_a_fit_machine(for_virtual_machines: bool) {
     const OTHERWISE: &str = "or name another cluster with E2E_CONTEXT and E2E_REGISTRY";
     assert!(rustix::process::geteuid().is_root(), "the lab needs root, {OTHERWISE}");
-    assert!(Path::new("/sys/fs/cgroup/cpuset/cpuset.cpus").exists(), "the lab needs cgroup v1, {OTHERWISE}");
+    let for_nodes = if for_virtual_machines {
+        ["mke2fs", "qemu-img", "qemu-system-x86_64"]
+    } else {
+        let has_cgroup_v1 = Path::new("/sys/fs/cgroup/cpuset/cpuset.cpus").exists();
+        assert!(has_cgroup_v1, "these nodes need cgroup v1: use `make e2e-vm`, {OTHERWISE}");
+        ["containerd", "runc", "/usr/lib/cni/bridge"]
+    };
     let is_installed = |name: &&str| env::split_paths(&crate::paths::search_path()).any(|dir| dir.join(name).exists());
-    let programs = ["buildah", "busybox", "containerd", "docker-registry", "ip", "runc", "/usr/lib/cni/bridge"];
-    let missing: Vec<_> = programs.into_iter().filter(|name| !is_installed(name)).collect();
+    let programs = ["buildah", "busybox", "docker-registry", "ip"].into_iter().chain(for_nodes);
+    let missing: Vec<_> = programs.filter(|name| !is_installed(name)).collect();
     assert!(missing.is_empty(), "the lab needs {}: see docs/development.md", missing.join(", "));
 }
 
 /// The root folder of each node of the lab that this program runs beside.
 pub fn node_roots() -> Vec<PathBuf> {
-    (1..=u8::MAX).map(|number| dir().join(node::name(number))).take_while(|root| root.exists()).collect()
+    (1..=u8::MAX).map(|number| Place::of(number).folder()).take_while(|root| root.exists()).collect()
 }
 
 fn dir() -> &'static Path {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::{env, fs};
 
 use k8s_tests::api::{items, text};
-use k8s_tests::lab::{self, NODE_LABEL};
+use k8s_tests::lab::NODE_LABEL;
 use k8s_tests::prelude::*;
 use k8s_tests::process::scratch;
 use k8s_tests::prometheus::Prometheus;
@@ -97,13 +97,10 @@ fn the_example_overlay_installs_it_and_the_documented_removal_keeps_the_resource
     assert_eq!(uids(&site), resources);
 }
 
+/// Only in the lab can a program outside the cluster reach its pods, so `make e2e` leaves this out elsewhere.
 #[test]
 #[ignore = "needs real kubelets: make e2e"]
 fn prometheus_scrapes_both_replicas_with_the_shipped_example() {
-    if env::var("E2E_CONTEXT").is_ok_and(|context| context != lab::CONTEXT) {
-        eprintln!("skipped: only in the lab can a program outside the cluster reach its pods");
-        return;
-    }
     let site = Site::start();
     let scraper = format!("metrics.addServiceAccountBinding=true,metrics.serviceAccountNamespace={WORKLOADS}");
     site.install(&["fullnameOverride=fleet", &scraper]);

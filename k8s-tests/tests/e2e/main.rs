@@ -1,7 +1,8 @@
-//! The product as a user installs it, on real kubelets. `make e2e` runs these, one at a time.
+//! The product as a user installs it, on real kubelets. `make e2e` and `make e2e-vm` run these, one at a time.
 
 #![cfg(test)]
 
 mod lifecycle;
+mod machines;
 mod rollout;
 mod site;

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_tests::lab::NODE_LABEL;
 use k8s_tests::prelude::*;
-use k8s_tests::wait;
 
 use crate::site::{Site, WORKLOADS};
 
@@ -46,15 +45,6 @@ fn assert_on_hosts(site: &Site, path: &str, content: Option<&str>) {
     }
 }
 
-/// Waits until `kubectl describe` shows every one of these texts.
-#[track_caller]
-fn wait_described(site: &Site, texts: &[&str]) {
-    wait::until(&format!("`kubectl describe` to show {texts:?}"), || {
-        let described = site.kubectl(&["describe", RESOURCE]).ok();
-        if texts.iter().all(|text| described.contains(text)) { Ok(()) } else { Err(described) }
-    });
-}
-
 fn keep_available(site: &Site, pods: usize) {
     site.apply(&json!({
         "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "serving", "namespace": WORKLOADS},
@@ -90,7 +80,7 @@ fn install_with_reboots(site: &Site) {
 
     apply(site, "first", json!({"interrupt": {"type": "reboot"}}));
     // No pod may go yet, so the drain waits, says why, and reboots nothing.
-    wait_described(site, &["serving-", "PodDisruptionBudget"]);
+    site.wait_described("motd", &["serving-", "PodDisruptionBudget"]);
     assert_eq!(pods(WORKLOADS, "app=serving"), serving);
     assert_eq!(site.nodes.iter().map(|node| site.boot_id(node)).collect::<Vec<_>>(), boots);
     keep_available(site, count - 1);
@@ -146,8 +136,8 @@ fn upgrade(site: &Site) {
 fn fail_a_check_then_skip_it(site: &Site) {
     let too_wide = "wide ".repeat(20);
     apply(site, &too_wide, json!({"version": "2.0.0"}));
-    wait_described(
-        site,
+    site.wait_described(
+        "motd",
         &["config-check step motd_check.sh failed: exit code 1", "the message is wider than 80 columns"],
     );
     site.wait_status("motd", "erroring");
@@ -156,7 +146,7 @@ fn fail_a_check_then_skip_it(site: &Site) {
 
     apply(site, &too_wide, json!({"version": "2.0.0", "skipChecks": ["config"]}));
     site.wait_status("motd", "complete");
-    wait_described(site, &["ChecksSkipped"]);
+    site.wait_described("motd", &["ChecksSkipped"]);
     assert_on_hosts(site, MOTD, Some(&too_wide));
     assert_on_hosts(site, &format!("{STATE}/flags/config-check_ALL_CHECKED"), Some(""));
 }

@@ -34,6 +34,11 @@ impl Site {
 
     /// For a test that also installs into these namespaces.
     pub fn with_namespaces(others: &[&str]) -> Self {
+        Self::with(2, others)
+    }
+
+    /// For a test that needs at least this many nodes.
+    pub fn with(nodes: usize, others: &[&str]) -> Self {
         let named = |name| env::var(name).unwrap_or_else(|_| panic!("{name} is not set: use `make e2e`"));
         let (context, registry, dir) = (named("E2E_CONTEXT"), named("E2E_REGISTRY"), scratch());
         // A kubeconfig with that context alone, so that no command can reach another cluster.
@@ -43,7 +48,7 @@ impl Site {
         let mut site = Self { nodes: Vec::new(), context, registry, kubeconfig, dir, namespaces: Vec::new() };
 
         site.nodes = site.names(&["nodes", "--selector", &format!("{NODE_LABEL}=true")]);
-        assert!(site.nodes.len() >= 2, "label two or more nodes that may be rebooted with {NODE_LABEL}=true");
+        assert!(site.nodes.len() >= nodes, "label {nodes} or more nodes that may be rebooted with {NODE_LABEL}=true");
         let namespaces: Vec<String> = [NAMESPACE, WORKLOADS].iter().chain(others).map(|&name| name.into()).collect();
         let mut taken = site.names(&["namespaces"]);
         taken.retain(|name| namespaces.contains(name));
@@ -150,6 +155,15 @@ impl Site {
             let is_current = status["observedGeneration"] == object["metadata"]["generation"];
             if is_current && status["status"] == wanted { Ok(()) } else { Err(status.to_string()) }
         });
+    }
+
+    /// Waits until `kubectl describe` shows every one of these texts for a NodeWright, and returns all that it shows.
+    #[track_caller]
+    pub fn wait_described(&self, name: &str, texts: &[&str]) -> String {
+        wait::until(&format!("`kubectl describe` to show {texts:?}"), || {
+            let described = self.kubectl(&["describe", "nodewrights.nodewright.nvidia.com", name]).ok();
+            if texts.iter().all(|text| described.contains(text)) { Ok(described) } else { Err(described) }
+        })
     }
 
     /// A file of a node's host, or `None` if there is none.

@@ -1,0 +1,116 @@
+//! The power goes, and takes with it all that was not yet on disk.
+
+use std::time::Instant;
+use std::{env, thread};
+
+use k8s_tests::api::items;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use super::*;
+
+const MOMENTS: u32 = 10;
+/// What a power cut may add to a rollout, once the node is Ready again.
+const ALLOWANCE: Duration = Duration::from_secs(60);
+
+impl Host {
+    /// A script that runs on the present boot, and does nothing on a later one.
+    fn on_this_boot(&self, script: &str) -> String {
+        format!("if grep -q {} /proc/sys/kernel/random/boot_id; then {script}; fi", self.boot_id())
+    }
+
+    /// Cuts the power, and waits until the node is Ready on its new boot.
+    fn cut_power(&self) {
+        self.machine.cut_power();
+        // The machine has only begun to boot, so no kubelet has reported this boot yet.
+        let old_boot = self.boot_id();
+        wait::until("the node to be Ready", || {
+            let status = self.node()["status"].clone();
+            let is_ready =
+                items(&status["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True");
+            if is_ready && status["nodeInfo"]["bootID"] != old_boot { Ok(()) } else { Err(status.to_string()) }
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs a virtual machine: make e2e-vm"]
+fn a_step_is_never_flagged_before_its_work_is_on_disk() {
+    let host = Host::start();
+    let scripts = json!({
+        "apply": "echo \"written on $(cat /proc/sys/kernel/random/boot_id)\" >/var/durable",
+        "apply-check": host.on_this_boot("echo 'durable: flagged' >/dev/ttyS0; sleep 600"),
+    });
+    let boot = host.boot_id();
+    host.roll_out("durable", scripts, json!({}));
+    host.wait_console("durable: flagged");
+    host.cut_power();
+    assert!(!host.site.host_folder(&host.site.nodes[0], "/var/lib/skyhook/durable/flags/scripted/1.0.0").is_empty());
+    assert_eq!(host.file("/var/durable"), format!("written on {boot}\n"));
+}
+
+#[test]
+#[ignore = "needs a virtual machine: make e2e-vm"]
+fn a_rollout_goes_on_after_a_power_cut_between_two_containers() {
+    let host = Host::start();
+    // With the kubelet stopped, the next container cannot start. $PPID is the agent, and so this container.
+    let hold = r#"systemctl stop kubelet; systemd-run sh -c "
+        while ctr --namespace k8s.io tasks list | grep -qw $PPID; do sleep 1; done
+        sync; echo 'between: containers' >/dev/ttyS0""#;
+    let scripts = json!({
+        "apply": "echo apply >>/var/between",
+        "apply-check": host.on_this_boot(hold),
+        "config": "echo config >>/var/between",
+    });
+    host.roll_out("between", scripts, json!({}));
+    host.wait_console("between: containers");
+    host.cut_power();
+    host.wait_complete("between");
+    assert_eq!(host.file("/var/between"), "apply\nconfig\n");
+    assert_eq!(host.reboots(), 1);
+}
+
+/// One moment in each tenth of the time that the rollout takes when it is left alone.
+#[test]
+#[ignore = "needs a virtual machine: make e2e-vm"]
+fn a_rollout_ends_right_after_a_power_cut_at_any_of_ten_moments() {
+    let seed = env::var("NODEWRIGHT_SEED").map_or(1, |seed| seed.parse().expect("NODEWRIGHT_SEED is a number"));
+    let mut random = StdRng::seed_from_u64(seed);
+    let host = Host::start();
+    let undisturbed = roll_out_a_setting(&host, 0, None);
+    eprintln!("seed {seed}: the rollout takes {undisturbed:.0?} when it is left alone");
+
+    for round in 1..=MOMENTS {
+        let moment = undisturbed.mul_f64(f64::from(round) - random.random::<f64>()) / MOMENTS;
+        let rest = roll_out_a_setting(&host, round, Some(moment));
+        eprintln!("cut at {moment:.0?}: complete {rest:.0?} after the node was Ready");
+        assert!(rest <= undisturbed + ALLOWANCE, "the rollout idled");
+    }
+}
+
+/// Rolls out a setting that takes a reboot, and checks the host. Returns how long it took, or with a power cut at
+/// `moment`, how long from the node's being Ready.
+fn roll_out_a_setting(host: &Host, round: u32, moment: Option<Duration>) -> Duration {
+    let (name, value, reboots) = (format!("cut-{round}"), 70_000 + round, host.reboots());
+    let scripts = json!({
+        "apply": format!("echo installed >/var/{name}.apply"),
+        "config": format!("echo vm.max_map_count={value} >/etc/sysctl.d/maps.conf"),
+        "post-interrupt": format!("cat /proc/sys/vm/max_map_count >/var/{name}.post-interrupt"),
+    });
+    host.roll_out(&name, scripts, json!({"interrupt": {"type": "reboot"}}));
+    if let Some(moment) = moment {
+        thread::sleep(moment);
+        host.cut_power();
+    }
+    let start = Instant::now();
+    host.wait_complete(&name);
+    let taken = start.elapsed();
+
+    assert_eq!(host.file(&format!("/var/{name}.apply")), "installed\n");
+    assert_eq!(host.file("/etc/sysctl.d/maps.conf"), format!("vm.max_map_count={value}\n"));
+    assert_eq!(host.file(&format!("/var/{name}.post-interrupt")), format!("{value}\n"));
+    // The cut may stand in for the reboot.
+    let reboots = host.reboots() - reboots;
+    assert!((1..=1 + usize::from(moment.is_some())).contains(&reboots), "{name} took {reboots} boots");
+    taken
+}
