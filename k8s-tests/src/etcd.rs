@@ -95,6 +95,13 @@ impl Etcd {
         }
     }
 
+    /// Stores an object as it is, with its UID, times and status.
+    pub fn put(&self, kind: Kind, object: &Value) {
+        let names = ["namespace", "name"].map(|field| object["metadata"][field].as_str());
+        let key = prefix(&kind) + &names.into_iter().flatten().collect::<Vec<_>>().join("/");
+        self.call("/v3/kv/put", &json!({"key": encode(&key), "value": encode(&object.to_string())}));
+    }
+
     /// Marks the present in the history, and returns its revision.
     pub fn mark(&self) -> u64 {
         number(&self.call("/v3/kv/put", &json!({"key": encode("/registry/mark")}))["header"]["revision"])

@@ -76,6 +76,11 @@ impl Cluster {
         self.request(Method::POST, &self.collection_of(object), Some(object)).ok()
     }
 
+    /// Puts an object straight into etcd, as a restore does, so that it keeps its UID, times and status.
+    pub fn restore(&self, kind: Kind, object: &Value) {
+        self.plane.etcd.put(kind, object);
+    }
+
     #[track_caller]
     pub fn get(&self, kind: Kind, name: &str) -> Value {
         self.request(Method::GET, &kind.path(name), None).ok()

@@ -12,4 +12,5 @@ mod lifecycle;
 mod ops;
 mod plugin;
 mod replay;
+mod stored;
 mod webhooks;
