@@ -29,11 +29,12 @@ pub(crate) fn search_path() -> std::ffi::OsString {
     env::join_paths(dirs).expect("join the folders of PATH")
 }
 
-/// The folder of the Go operator's manifests that `NODEWRIGHT_CORPUS` names. Checks that need it skip without it.
-pub fn corpus() -> Option<PathBuf> {
-    let dir = repo("").join(env::var_os("NODEWRIGHT_CORPUS").filter(|dir| !dir.is_empty())?);
+/// The folder of the Go operator's manifests that `NODEWRIGHT_CORPUS` names.
+#[track_caller]
+pub fn corpus() -> PathBuf {
+    let dir = repo("").join(env::var_os("NODEWRIGHT_CORPUS").expect("NODEWRIGHT_CORPUS must be set"));
     assert!(dir.is_dir(), "NODEWRIGHT_CORPUS names {}, which is not a folder", dir.display());
-    Some(dir)
+    dir
 }
 
 /// What a folder holds, by name.

@@ -1,16 +1,11 @@
-//! The manifests of the Go operator's own end-to-end suites. These checks run when `NODEWRIGHT_CORPUS` names them.
+//! The manifests of the Go operator's own end-to-end suites, which `NODEWRIGHT_CORPUS` names.
 
 use std::path::{Path, PathBuf};
 
-use k8s_tests::api::{items, text};
+use k8s_tests::api::items;
 use k8s_tests::fixtures::read_objects;
 use k8s_tests::paths::entries;
 use k8s_tests::prelude::*;
-
-/// The folder of each suite, or nothing without a corpus.
-fn suites() -> Vec<PathBuf> {
-    corpus().map_or(Vec::new(), |corpus| entries(&corpus.join("manifests")))
-}
 
 fn is_meant_to_be_refused(file: &Path) -> bool {
     let name = file.file_stem().unwrap().to_str().unwrap();
@@ -40,14 +35,12 @@ fn losses(path: &str, sent: &Value, kept: &Value) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs NODEWRIGHT_CORPUS"]
 fn every_valid_manifest_is_accepted_in_both_groups_with_nothing_pruned() {
-    if suites().is_empty() {
-        return;
-    }
     let cluster = Cluster::start();
     cluster.operator().webhooks().start();
     let (mut checked, mut problems) = (0, Vec::new());
-    for suite in suites() {
+    for suite in entries(&corpus().join("manifests")) {
         for (kinds, kind) in [([POLICY, LEGACY_POLICY], "DeploymentPolicy"), ([NODEWRIGHT, SKYHOOK], "Skyhook")] {
             for (file, legacy) in objects(&suite, kind) {
                 for (target, object) in kinds.into_iter().zip([renamed(&legacy), legacy]) {
@@ -64,36 +57,4 @@ fn every_valid_manifest_is_accepted_in_both_groups_with_nothing_pruned() {
     }
     println!("checked {checked} objects");
     assert!(checked > 0 && problems.is_empty(), "{}", problems.join("\n"));
-}
-
-fn only_installs(resource: &Value) -> bool {
-    let packages = resource["spec"]["packages"].as_object().into_iter().flat_map(|packages| packages.values());
-    let disrupts = |it: &Value| !it["interrupt"].is_null() || it["uninstall"]["apply"] == true;
-    let held = ["pause", "disable"]
-        .map(|control| &resource["metadata"]["annotations"][format!("skyhook.nvidia.com/{control}")]);
-    !packages.into_iter().any(disrupts) && held.iter().all(|value| *value != "true")
-}
-
-#[test]
-fn every_manifest_with_no_interrupt_or_uninstall_rolls_out_as_a_nodewright() {
-    for suite in suites() {
-        for (file, legacy) in objects(&suite, "Skyhook").into_iter().filter(|(_, resource)| only_installs(resource)) {
-            println!("{}", file.display());
-            let cluster = Cluster::start();
-            let nodes = ["gpu-0", "gpu-1"].map(|name| cluster.add_node(GpuNode::new(name).selected_by(&legacy)));
-            cluster.start_operator();
-            objects(&suite, "DeploymentPolicy").iter().for_each(|(_, policy)| drop(cluster.create(&renamed(policy))));
-            let resource = cluster.create(&renamed(&legacy));
-
-            let status = cluster.wait_complete(text(&resource["metadata"]["name"]))["status"].clone();
-            assert_eq!(status["completeNodes"], "2/2");
-            for package in resource["spec"]["packages"].as_object().into_iter().flat_map(|packages| packages.keys()) {
-                for node in &nodes {
-                    let mut stages = cluster.kubelet().stages(node, package);
-                    stages.retain(|stage| !stage.ends_with("-check"));
-                    assert_eq!(stages, ["apply", "config"], "{package} on {node}");
-                }
-            }
-        }
-    }
 }

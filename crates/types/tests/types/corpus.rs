@@ -7,12 +7,9 @@ use serde_json::Value;
 
 use crate::support::{check_manifest, entries, read, round_trip};
 
-fn corpus(folder: &str) -> Option<Vec<PathBuf>> {
-    let Some(root) = env::var_os("NODEWRIGHT_CORPUS").filter(|root| !root.is_empty()) else {
-        eprintln!("skipped: NODEWRIGHT_CORPUS is not set");
-        return None;
-    };
-    Some(entries(&PathBuf::from(root).join(folder)))
+fn corpus(folder: &str) -> Vec<PathBuf> {
+    let root = env::var_os("NODEWRIGHT_CORPUS").unwrap_or_else(|| panic!("NODEWRIGHT_CORPUS is not set"));
+    entries(&PathBuf::from(root).join(folder))
 }
 
 fn renamed(legacy: &Value) -> Value {
@@ -25,6 +22,7 @@ fn renamed(legacy: &Value) -> Value {
 }
 
 #[test]
+#[ignore = "needs NODEWRIGHT_CORPUS"]
 fn manifests_pass_in_both_groups_but_for_the_four_invalid_ones() {
     const REFUSED: [(&str, &str); 4] = [
         ("invalid-deploymentpolicy.yaml", "is not unique"),
@@ -32,7 +30,7 @@ fn manifests_pass_in_both_groups_but_for_the_four_invalid_ones() {
         ("skyhook-apply-without-enabled.yaml", "uninstall.apply requires uninstall.enabled"),
         ("skyhook-missing-policy.yaml", "deploymentPolicy \"non-existent-policy\" not found"),
     ];
-    let Some(suites) = corpus("manifests") else { return };
+    let suites = corpus("manifests");
     let files = suites.iter().flat_map(|suite| entries(suite));
     let manifests: Vec<_> = files.flat_map(|file| read(&file).into_iter().map(move |it| (file.clone(), it))).collect();
     let is_policy = |name: &Value| {
@@ -81,8 +79,9 @@ fn compare(path: &str, theirs: &Value, ours: &Value, differences: &mut Vec<Strin
 }
 
 #[test]
+#[ignore = "needs NODEWRIGHT_CORPUS"]
 fn our_schemas_keep_every_field_of_the_go_operators() {
-    let Some(files) = corpus("crds-v0.15") else { return };
+    let files = corpus("crds-v0.15");
     let schema = |definition: &Value| definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"].clone();
     let mut differences = Vec::new();
     for theirs in files.iter().flat_map(|file| read(file)) {
@@ -94,8 +93,9 @@ fn our_schemas_keep_every_field_of_the_go_operators() {
 }
 
 #[test]
+#[ignore = "needs NODEWRIGHT_CORPUS"]
 fn what_the_go_operator_stored_reads_and_writes_back_unchanged() {
-    let Some(files) = corpus("takeover-v0.15") else { return };
+    let files = corpus("takeover-v0.15");
     let documents = files.iter().flat_map(|file| read(file));
     let (mut skyhooks, mut states) = (0, 0);
     for object in documents.flat_map(|it| it["items"].as_array().cloned().unwrap_or_else(|| vec![it.clone()])) {

@@ -24,13 +24,14 @@ fn restore(cluster: &Cluster, objects: Vec<Value>) {
     }
 }
 
-fn dump(name: &str) -> Option<Vec<Value>> {
-    Some(read_objects(&corpus()?.join("takeover-v0.15").join(name)))
+fn dump(name: &str) -> Vec<Value> {
+    read_objects(&corpus().join("takeover-v0.15").join(name))
 }
 
 #[test]
+#[ignore = "needs NODEWRIGHT_CORPUS"]
 fn the_settled_dump_runs_nothing() {
-    let Some(objects) = dump("settled.yaml") else { return };
+    let objects = dump("settled.yaml");
     let cluster = Cluster::start();
     restore(&cluster, objects);
     cluster.operator().webhooks().start();
@@ -43,8 +44,9 @@ fn the_settled_dump_runs_nothing() {
 }
 
 #[test]
+#[ignore = "needs NODEWRIGHT_CORPUS"]
 fn the_mid_rollout_dump_finishes_with_one_reboot_for_each_unfinished_node() {
-    let Some(objects) = dump("mid-rollout.yaml") else { return };
+    let objects = dump("mid-rollout.yaml");
     let cluster = Cluster::start();
     let running = cluster.kubelet().hold(on().node("n2").stage("interrupt"));
     restore(&cluster, objects);

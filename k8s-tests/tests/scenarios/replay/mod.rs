@@ -1,5 +1,4 @@
-//! The Go operator's own end-to-end suites, each with its later edits. They run when `NODEWRIGHT_CORPUS` names their
-//! manifests.
+//! The Go operator's own end-to-end suites, each with its later edits. `NODEWRIGHT_CORPUS` names their manifests.
 
 mod installs;
 mod policies;
@@ -21,7 +20,7 @@ type Suite = (&'static str, fn(&mut Story));
 const SIDE_BY_SIDE: usize = 4;
 
 fn replay_all(front: Kind<'static>) {
-    let Some(manifests) = corpus().map(|corpus| corpus.join("manifests")) else { return };
+    let manifests = corpus().join("manifests");
     let suites = [installs::SUITES, policies::SUITES, uninstalls::SUITES, updates::SUITES].concat();
     let known: BTreeSet<_> = suites.iter().chain([&installs::ORDERED]).map(|(name, _)| manifests.join(name)).collect();
     assert_eq!(known, entries(&manifests).into_iter().collect(), "every suite has a story");
@@ -48,11 +47,13 @@ fn replay_all(front: Kind<'static>) {
 }
 
 #[test]
+#[ignore = "needs NODEWRIGHT_CORPUS"]
 fn every_suite_settles_as_skyhooks() {
     replay_all(SKYHOOK);
 }
 
 #[test]
+#[ignore = "needs NODEWRIGHT_CORPUS"]
 fn every_suite_settles_as_nodewrights() {
     replay_all(NODEWRIGHT);
 }
