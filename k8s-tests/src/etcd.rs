@@ -41,6 +41,10 @@ pub struct Etcd {
 
 impl Etcd {
     pub fn start(dir: &Path) -> Self {
+        Self::with_flags(dir, &[])
+    }
+
+    pub fn with_flags(dir: &Path, flags: &[&str]) -> Self {
         let ports = [Port::reserve(), Port::reserve()];
         let [url, peer] = ports.each_ref().map(|port| format!("http://{}", port.address()));
         let mut command = isolated(tool("etcd"));
@@ -54,7 +58,7 @@ impl Etcd {
             "--logger=zap",
             "--log-level=error",
         ]);
-        let process = Process::spawn(&mut command, dir.join("etcd.log"));
+        let process = Process::spawn(command.args(flags), dir.join("etcd.log"));
         let http = Http::new(&url, None);
         process.wait_until(|| http.probe("/health") == Some(200));
         Self { url, http, process: process.into(), command: command.into(), dir: dir.to_owned(), _ports: ports }

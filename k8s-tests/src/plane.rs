@@ -71,7 +71,14 @@ pub struct Plane {
 impl Plane {
     pub fn start(storage: Storage, flags: &[&str]) -> Self {
         let dir = scratch();
-        let etcd = Etcd::start(dir.path());
+        let etcd = match storage {
+            Storage::History => Etcd::start(dir.path()),
+            // A current etcd reports its progress on request, which the API server asks for ten times a second while
+            // a list waits for its cache. The pinned one is too old for that.
+            Storage::Production => {
+                Etcd::with_flags(dir.path(), &["--experimental-watch-progress-notify-interval=100ms"])
+            }
+        };
         let port = Port::reserve();
         let url = format!("https://{}", port.address());
         let authority = write_certificates(dir.path(), "127.0.0.1");

@@ -38,6 +38,8 @@ use crate::metrics;
 const CACHE_IS_BEHIND: u16 = 504;
 /// Enough to span the five seconds between etcd's progress reports, as kubeadm sets them.
 const CACHE_TRIES: usize = 2;
+/// With fewer nodes a scan is cheap, and pods change so seldom that the cache is usually behind.
+const CACHE_FROM_NODES: usize = 50;
 
 /// A watch that ends when this is dropped.
 struct Running(JoinHandle<()>);
@@ -117,14 +119,15 @@ impl Watches {
 ///
 /// Before Kubernetes 1.31, a list that names no version scans every pod in etcd. One that does is served from the
 /// cache, which learns of a Node's version only from a later change to any pod or from etcd's periodic progress
-/// report. So etcd is scanned only when no pod in the whole cluster has changed for some seconds.
+/// report. So a large cluster's etcd is scanned only when none of its pods has changed for some seconds.
 pub(super) async fn list(engine: &Engine, node: &str, resource_version: &str) -> Result<Vec<Workload>, RequestError> {
     let from_etcd = ListParams::default().fields(&on_node(node));
     let from_cache = from_etcd.clone().at(resource_version).matching(VersionMatch::NotOlderThan);
     // The retrying client would go on asking a cache that is behind.
     let (direct, retrying) = (Api::all(engine.clients.direct.clone()), Api::all(engine.clients.retrying.clone()));
     let views = |pods: ObjectList<Slim<Workload>>| pods.into_iter().map(|pod| pod.view).collect();
-    for _ in 0..CACHE_TRIES {
+    let tries = if engine.read(|world| world.nodes().len()) >= CACHE_FROM_NODES { CACHE_TRIES } else { 0 };
+    for _ in 0..tries {
         if let Some(pods) = unless(&[CACHE_IS_BEHIND], direct.list(&from_cache).await).to("list the pods of", node)? {
             return Ok(views(pods));
         }

@@ -7,7 +7,8 @@ use super::*;
 
 fn rebooting(version: &str) -> Value {
     let kernel = json!({"version": version, "image": "example.com/kernel", "interrupt": {"type": "reboot"}});
-    nodewright("os", json!({"packages": {"kernel": kernel}}))
+    let selector = json!({"matchExpressions": [{"key": "pool", "operator": "DoesNotExist"}]});
+    nodewright("os", json!({"nodeSelectors": selector, "packages": {"kernel": kernel}}))
 }
 
 #[test]
@@ -87,8 +88,9 @@ fn on_a_quiet_cluster_every_watch_resumes_and_none_lists_again() {
 fn an_old_api_server_lists_a_nodes_pods_from_its_cache_unless_no_pod_changes_at_all() {
     let cluster = Cluster::apart(&["--emulated-version=1.31", "--feature-gates=ConsistentListFromCache=false"]);
     let nodes = cluster.add_nodes(1);
+    cluster.create_all(NODE, (1..50).map(|index| GpuNode::new(&format!("cpu-{index}")).label("pool", "cpu").0));
     cluster.add_workload(Workload::new("train", "gpu-0").shutdown(Duration::from_secs(1)));
-    let elsewhere = cluster.add_workload(Workload::new("busy", "other-node"));
+    let elsewhere = cluster.add_workload(Workload::new("busy", "cpu-1"));
     cluster.start_operator();
     let lists = || -> Vec<Call> {
         let is_list = |call: &Call| call.is_by_operator() && call.verb == "list" && call.uri.contains("spec.nodeName");
