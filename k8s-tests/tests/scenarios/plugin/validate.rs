@@ -91,6 +91,46 @@ fn nothing_passes_for_want_of_being_understood() {
     assert_inert(&errors(&format!("{CLEAN}\"\\e[2J\": 1\n")));
 }
 
+const OTHER: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: other}\n";
+
+fn repeated(count: usize, line: impl Fn(usize) -> String) -> String {
+    (0..count).map(line).collect()
+}
+
+#[test]
+fn large_and_repetitive_files_that_kubectl_reads_are_valid() {
+    let keys = repeated(300, |index| format!("  key{index}: value\n"));
+    let others = [
+        format!("{OTHER}---\n").repeat(5000),
+        format!("{OTHER}data:\n{keys}---\n").repeat(500),
+        format!("{OTHER}a: &a text\nlist:\n{}", "- *a\n".repeat(60_000)),
+        format!("{OTHER}list:\n{}", repeated(60_000, |index| format!("- &a{index} text\n"))),
+        format!("{OTHER}a: &a {{b: c}}\nlist:\n{}", "- {<<: *a, d: e}\n".repeat(11_000)),
+        format!("{OTHER}data: &a\n{keys}list:\n{}", "- *a\n".repeat(90)),
+        format!("{OTHER}list:\n-\n{}  a: b\n", "  # a comment\n".repeat(100)),
+        format!("{OTHER}deep:\n{}", repeated(198, |depth| format!("{} a:\n", " ".repeat(depth)))),
+    ];
+    for other in others {
+        assert_has(&validate(format!("{other}---\n{CLEAN}"), &[]).ok(), &["NodeWright \"os\" is valid"]);
+    }
+}
+
+#[test]
+fn a_file_that_would_expand_without_bound_is_refused_in_plain_words() {
+    let tenfold = |level| format!("l{}: &l{} [{}]\n", level + 1, level + 1, format!("*l{level},").repeat(10));
+    let merged = |level| format!("l{}: &l{} {{<<: [{}]}}\n", level + 1, level + 1, format!("*l{level},").repeat(10));
+    for bomb in [
+        format!("l0: &l0 text\n{}", repeated(12, tenfold)),
+        format!("l0: &l0 {{a: b}}\n{}", repeated(12, merged)),
+        format!("a: &a {}\nlist:\n{}", "x".repeat(1 << 20), "- *a\n".repeat(10_000)),
+    ] {
+        assert_has(&errors(&format!("{OTHER}{bomb}")), &["in.yaml: error: line ", "its aliases (*name) expand"]);
+    }
+    for nested in ["- ".repeat(100_000), "[".repeat(201) + &"]".repeat(201), "[".repeat(100_000)] {
+        assert_has(&errors(&nested), &["line 1: it is nested more than 200 levels deep"]);
+    }
+}
+
 #[test]
 fn the_shipped_samples_are_valid() {
     let samples = repo("config/samples");
