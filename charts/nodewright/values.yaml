@@ -30,6 +30,16 @@ protectedPods: ""
 # A PriorityClass for package pods, so that a job cannot preempt one in the middle of a step.
 packagePriorityClassName: ""
 
+# Limits which packages a writer of NodeWrights may run. See docs/package-policy.md.
+packagePolicy:
+  enabled: false
+  # Deny, Warn or Audit.
+  mode: Deny
+  # Entries of registries, images, versions and shas that nobody may run.
+  deny: []
+  # Rules by name. With one or more, a package needs a rule that covers it and is granted to the writer.
+  allow: {}
+
 controllerManager:
   replicas: 2
   podDisruptionBudget:
@@ -48,13 +58,15 @@ controllerManager:
   serviceAccount:
     annotations: {}
   manager:
-    # No image is published, so both repositories are required. `make images` builds them.
+    # Both repositories are required. A release's chart has them; from Git, name those that `make push` pushed.
     # With neither tag nor digest, the tag is the chart's appVersion.
     image:
       repository: ""
       tag: ""
       digest: ""
       pullPolicy: IfNotPresent
+      # What the image was built for. The operator and its hooks are scheduled only there.
+      architectures: [amd64, arm64]
     agent:
       repository: ""
       tag: ""
@@ -127,6 +139,8 @@ metrics:
   serviceMonitor:
     enabled: false
     labels: {}
+    # Scrapes with a token of its own, for a Prometheus that may not read its token file, as on OpenShift.
+    ownToken: false
   prometheusRule:
     enabled: false
     labels: {}
@@ -140,6 +154,7 @@ metrics:
 rbac:
   createSkyhookViewerRole: false
   createSkyhookEditorRole: false
+  createNodeWrightViewerRole: false
   createNodeWrightEditorRole: false
 
 # For containers in the namespace that set no resources, package pods among them. false or null: no LimitRange.

@@ -45,8 +45,8 @@ spec:
                     app.kubernetes.io/name: nodewright
                     control-plane: controller-manager
       securityContext:
+        # The user is the image's, or on OpenShift the namespace's.
         runAsNonRoot: true
-        runAsUser: 10001
         seccompProfile:
           type: RuntimeDefault
       containers:

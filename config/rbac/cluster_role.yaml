@@ -57,7 +57,7 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [nodewright-mutating-webhook]
     verbs: [get, patch, update]
-  # Who may read /metrics.
+  # Who may read /metrics, or use a rule of the package policy.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]

@@ -12,6 +12,11 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, patch, delete]
+  # Lets OpenShift admit package pods. It means nothing elsewhere.
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [privileged]
+    verbs: [use]
   # Work that the Go operator left running.
   - apiGroups: [batch]
     resources: [jobs]

@@ -21,6 +21,8 @@ pub struct Call {
     pub code: u16,
     /// Whether RBAC refused it.
     pub forbidden: bool,
+    /// What the package policy noted of it in the mode `Audit`.
+    pub package_policy: String,
 }
 
 impl Call {
@@ -97,6 +99,11 @@ struct Fields {
     code: u16,
     #[serde(rename = "authorization.k8s.io/decision")]
     decision: String,
+    #[serde(
+        rename = "validate-nodewright.nvidia.com/package-policy",
+        alias = "validate-skyhook.nvidia.com/package-policy"
+    )]
+    package_policy: String,
 }
 
 impl From<Entry> for Call {
@@ -111,6 +118,7 @@ impl From<Entry> for Call {
             uri: entry.uri,
             code: entry.response_status.code,
             forbidden: entry.annotations.decision == "forbid",
+            package_policy: entry.annotations.package_policy,
         }
     }
 }

@@ -47,9 +47,9 @@ app.kubernetes.io/part-of: {{ include "nodewright.name" (first .) | quote }}
 {{- $image.repository }}{{ with $tag }}:{{ . }}{{ end }}{{ with $image.digest }}@{{ . }}{{ end }}
 {{- end }}
 
-{{/* (list $ path) -> a file of the kustomize tree, which the chart links to. */}}
+{{/* (list $ path) -> the chart's generated copy of a file in the repository's config folder. */}}
 {{- define "nodewright.config" -}}
-{{ (first .).Files.Get (print "config/" (last .)) | required (printf "config/%s is missing: the chart's config must be a symbolic link to ../../config" (last .)) }}
+{{ (first .).Files.Get (print "config/" (last .)) | required (printf "config/%s is missing: run `make generate`" (last .)) }}
 {{- end }}
 
 {{/* (list $ file) -> the rules of a role in config/rbac, naming this release's objects. */}}
@@ -83,11 +83,21 @@ app.kubernetes.io/part-of: {{ include "nodewright.name" (first .) | quote }}
 {{- toYaml (uniq $tolerations) }}
 {{- end }}
 
+{{/* The nodes that can run the operator's image. */}}
+{{- define "nodewright.platform" -}}
+- key: kubernetes.io/arch
+  operator: In
+  values: {{ .Values.controllerManager.manager.image.architectures | default (list "amd64" "arm64") | toJson }}
+- key: kubernetes.io/os
+  operator: In
+  values: [linux]
+{{- end }}
+
 {{/* What the operator's pods and the hooks' pods have in common. */}}
 {{- define "nodewright.podSettings" -}}
 securityContext:
+  # The user is the image's, or on OpenShift the namespace's.
   runAsNonRoot: true
-  runAsUser: 10001
   seccompProfile:
     type: RuntimeDefault
 # A Service called metrics or webhook would otherwise set METRICS_PORT or WEBHOOK_PORT.

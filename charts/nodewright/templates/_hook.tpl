@@ -54,8 +54,11 @@ spec:
     spec:
       serviceAccountName: {{ $name }}
       restartPolicy: Never
-      nodeSelector:
-        kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions: {{- include "nodewright.platform" $root | nindent 18 }}
       {{- include "nodewright.podSettings" $root | nindent 6 }}
       containers:
         - name: {{ .hook }}

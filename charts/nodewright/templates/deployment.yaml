@@ -10,6 +10,11 @@ metadata:
   labels: {{- include "nodewright.componentLabels" (list . "manager") | nindent 4 }}
     control-plane: controller-manager
     app: {{ $name }}
+  {{- with include "nodewright.ignoredValues" . }}
+  annotations:
+    # Argo CD and Flux do not show the chart's notes.
+    nodewright.nvidia.com/ignored-values: {{ quote . }}
+  {{- end }}
 spec:
   replicas: {{ $controller.replicas }}
   {{- if or .Values.useHostNetwork (ne (toString $env.leaderElection) "true") }}
@@ -44,12 +49,7 @@ spec:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
               - matchExpressions:
-                  - key: kubernetes.io/arch
-                    operator: In
-                    values: [amd64, arm64]
-                  - key: kubernetes.io/os
-                    operator: In
-                    values: [linux]
+                  {{- include "nodewright.platform" . | nindent 18 }}
                   {{- with ($controller.nodeAffinity).matchExpressions }}
                   {{- toYaml . | nindent 18 }}
                   {{- end }}
@@ -94,6 +94,13 @@ spec:
             - name: {{ $variable }}
               value: {{ quote $value }}
             {{- end }}
+            {{- end }}
+            {{- if (.Values.packagePolicy).enabled }}
+            - name: PACKAGE_POLICY
+              {{- /* The kubelet expands $(NAME) and $$ in a variable's value. */}}
+              value: {{ toJson .Values.packagePolicy | replace "$" "\\u0024" | quote }}
+            - name: SERVICE_ACCOUNTS
+              value: {{ $name }}{{ if .Values.cleanup.enabled }},{{ include "nodewright.objectName" (list . "cleanup") }}{{ end }}
             {{- end }}
             {{- /* Empty means no holds, and unset the operator's own default. */}}
             {{- if kindIs "map" .Values.holdNodes }}

@@ -40,9 +40,41 @@ subjects:
     name: {{ quote $metrics.serviceAccountName }}
     namespace: {{ quote $metrics.serviceAccountNamespace }}
 {{- end }}
+{{- $scraper := include "nodewright.objectName" (list . "metrics-scraper") }}
+{{- if and $metrics.serviceMonitor.enabled $metrics.serviceMonitor.ownToken }}
+{{- $metadata := dict "name" $scraper "namespace" .Release.Namespace "labels" $labels }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- toYaml $metadata | nindent 2 }}
+---
+apiVersion: v1
+kind: Secret
+metadata: {{- toYaml $metadata | nindent 2 }}
+  annotations:
+    kubernetes.io/service-account.name: {{ $scraper }}
+type: kubernetes.io/service-account-token
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {{- omit $metadata "namespace" | toYaml | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $reader }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ $scraper }}
+    namespace: {{ quote .Release.Namespace }}
+{{- end }}
 {{- range $file, $options := dict "service_monitor.yaml" $metrics.serviceMonitor "alerts.yaml" $metrics.prometheusRule }}
 {{- if $options.enabled }}
 {{- $object := include "nodewright.config" (list $ (print "prometheus/" $file)) | fromYaml }}
+{{- if $options.ownToken }}
+  {{- range $object.spec.endpoints }}
+    {{- $_ := set (unset . "bearerTokenFile") "authorization" (dict "credentials" (dict "name" $scraper "key" "token")) }}
+  {{- end }}
+{{- end }}
 ---
 apiVersion: {{ $object.apiVersion }}
 kind: {{ $object.kind }}

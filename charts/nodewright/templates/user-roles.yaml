@@ -5,6 +5,7 @@
 {{- range list
   (dict "name" "skyhook-viewer-role" "enabled" $rbac.createSkyhookViewerRole "verbs" $read "legacy" true)
   (dict "name" "skyhook-editor-role" "enabled" $rbac.createSkyhookEditorRole "verbs" $edit "legacy" true)
+  (dict "name" "nodewright-viewer-role" "enabled" $rbac.createNodeWrightViewerRole "verbs" $read)
   (dict "name" "nodewright-editor-role" "enabled" $rbac.createNodeWrightEditorRole "verbs" $edit) }}
 {{- if .enabled }}
 ---

@@ -11,7 +11,7 @@
 {{- end }}
 
 {{- range $image := list "image" "agent" }}
-  {{- $_ := required (printf "controllerManager.manager.%s.repository is required: no image is published, and `make images` builds them" $image) (get $manager $image).repository }}
+  {{- $_ := required (printf "controllerManager.manager.%s.repository is required: only a release's chart knows its images, and `make push` builds and pushes your own" $image) (get $manager $image).repository }}
 {{- end }}
 
 {{- if regexMatch "(?i)(^|/)nvidia/(nodewright|skyhook)/agent$" $manager.agent.repository }}
@@ -39,4 +39,31 @@
 
 {{- if and (gt (int $controller.replicas) 1) (ne (toString $manager.env.leaderElection) "true") }}
   {{- fail "more than one replica needs controllerManager.manager.env.leaderElection, or each would spend the whole interruption budget" }}
+{{- end }}
+
+{{- /* The operator checks these too, but by then the upgrade has begun. */}}
+{{- if (.Values.packagePolicy).enabled }}
+  {{- if not .Values.webhook.enable }}
+    {{- fail "packagePolicy needs webhook.enable: the operator's webhook enforces it" }}
+  {{- end }}
+  {{- range $index, $entry := .Values.packagePolicy.deny }}
+    {{- if not (or .registries .images .versions .shas) }}
+      {{- fail (printf "packagePolicy.deny[%d]: set registries, images, versions or shas" $index) }}
+    {{- end }}
+  {{- end }}
+  {{- range $name, $rule := .Values.packagePolicy.allow }}
+    {{- $path := print "packagePolicy.allow." $name }}
+    {{- if not (or .registries .images) }}
+      {{- fail (print $path ": set registries or images") }}
+    {{- else if not (or .anyone .subjects .rbac) }}
+      {{- fail (print $path ": it is granted to nobody: set anyone, subjects or rbac") }}
+    {{- else if and .anyone (or .subjects .rbac) }}
+      {{- fail (print $path ": anyone cannot be combined with subjects or rbac") }}
+    {{- end }}
+    {{- range .subjects }}
+      {{- if eq (eq .kind "ServiceAccount") (empty .namespace) }}
+        {{- fail (print $path ": a ServiceAccount needs a namespace, and a User or Group has none") }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
 {{- end }}

@@ -15,7 +15,13 @@ spec:
   ports: {{- toYaml .Values.webhookService.ports | nindent 4 }}
 {{- range include "nodewright.config" (list . "webhook/manifests.yaml") | splitList "\n---" }}
 {{- $configuration := fromYaml . }}
-{{- range $configuration.webhooks }}{{ $_ := mergeOverwrite .clientConfig.service $service }}{{ end }}
+{{- range $configuration.webhooks }}
+  {{- $_ := mergeOverwrite .clientConfig.service $service }}
+  {{- /* Deleting a NodeWright removes its packages. Without a policy it need not wait for the operator. */}}
+  {{- if and ($.Values.packagePolicy).enabled (eq .name "validate-nodewright.nvidia.com") }}
+    {{- range .rules }}{{ $_ := set . "operations" (append .operations "DELETE") }}{{ end }}
+  {{- end }}
+{{- end }}
 ---
 apiVersion: {{ $configuration.apiVersion }}
 kind: {{ $configuration.kind }}

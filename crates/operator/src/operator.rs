@@ -12,6 +12,7 @@ use nodewright_controller::{
     metrics::Metrics,
 };
 use nodewright_planner::{Settings, environment::Environment, settings::OPERATOR_VERSION};
+use nodewright_types::package_policy::service_account_user;
 use nodewright_webhook::Webhooks;
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -52,11 +53,14 @@ pub async fn run() -> Result<()> {
     let (stop_admission, admission_stopped) = oneshot::channel::<()>();
     let mut readiness = None;
     if options.enable_webhooks {
+        let own_users =
+            options.service_accounts.iter().map(|name| service_account_user(&settings.namespace, name)).collect();
         let names = nodewright_webhook::Settings {
             namespace: settings.namespace.clone(),
             service_name: options.webhook_service,
             secret_name: options.webhook_secret,
             operator: Arc::clone(&settings),
+            packages: options.package_policy.map(|policy| nodewright_webhook::PackageRules { policy, own_users }),
         };
         let webhooks = Webhooks::new(connection.unfenced().retrying, names, metrics.registry())?;
         readiness = Some(webhooks.readiness());

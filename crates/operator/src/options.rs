@@ -4,7 +4,10 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 
 use anyhow::{Context, Result};
 use nodewright_planner::environment::{Environment, InvalidSetting, dns_label, flag, object_name};
+use nodewright_types::package_policy::{self, PackagePolicy};
 use nodewright_webhook::{DEFAULT_SECRET_NAME, DEFAULT_SERVICE_NAME};
+
+const DEFAULT_SERVICE_ACCOUNT: &str = "nodewright-controller-manager";
 
 pub struct Options {
     pub leader_election: bool,
@@ -12,6 +15,9 @@ pub struct Options {
     pub enable_webhooks: bool,
     pub webhook_service: String,
     pub webhook_secret: String,
+    pub package_policy: Option<PackagePolicy>,
+    /// The ServiceAccounts in the operator's namespace that are its own.
+    pub service_accounts: Vec<String>,
     pub webhook_address: Address,
     pub metrics_address: Option<Address>,
     pub probe_address: Option<Address>,
@@ -25,10 +31,20 @@ impl Options {
                 _ => Address::parse(name, value).map(Some),
             })
         };
+        let enable_webhooks = env.read("ENABLE_WEBHOOKS", true, flag)?;
         Ok(Self {
             leader_election: env.read("LEADER_ELECTION", false, flag)?,
             publish_legacy_metrics: env.read("PUBLISH_LEGACY_METRICS", true, flag)?,
-            enable_webhooks: env.read("ENABLE_WEBHOOKS", true, flag)?,
+            enable_webhooks,
+            package_policy: env.read(package_policy::VARIABLE, None, |value| match PackagePolicy::parse(value) {
+                Ok(Some(_)) if !enable_webhooks => {
+                    Err("the webhooks enforce it, and ENABLE_WEBHOOKS is false".to_owned())
+                }
+                policy => policy.map_err(|error| error.to_string()),
+            })?,
+            service_accounts: env.read("SERVICE_ACCOUNTS", vec![DEFAULT_SERVICE_ACCOUNT.to_owned()], |value| {
+                value.split(',').map(object_name).collect()
+            })?,
             webhook_service: env.read("WEBHOOK_SERVICE_NAME", DEFAULT_SERVICE_NAME.to_owned(), dns_label)?,
             webhook_secret: env.read("WEBHOOK_SECRET_NAME", DEFAULT_SECRET_NAME.to_owned(), object_name)?,
             webhook_address: env.read("WEBHOOK_PORT", Address::any("WEBHOOK_PORT", 9443), |value| {

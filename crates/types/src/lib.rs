@@ -11,6 +11,7 @@ pub mod duration;
 pub mod glob;
 pub mod keys;
 pub mod names;
+pub mod package_policy;
 pub mod quantity;
 pub mod selector;
 pub mod syntax;

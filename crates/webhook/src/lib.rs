@@ -14,6 +14,7 @@ use std::sync::Arc;
 use kube::Client;
 use prometheus::Registry;
 
+pub use admission::PackageRules;
 pub use certificate::Readiness;
 use certificate::{Keeper, Serving};
 use metrics::Metrics;
@@ -32,6 +33,8 @@ pub struct Settings {
     pub secret_name: String,
     /// What validation and the warnings about disruption depend on.
     pub operator: Arc<nodewright_planner::Settings>,
+    /// `None` lets anyone who can write a NodeWright run any package.
+    pub packages: Option<PackageRules>,
 }
 
 impl Settings {
@@ -83,7 +86,7 @@ impl Webhooks {
     /// Serves until `shutdown` resolves, then finishes the requests in flight.
     pub async fn run(self, listener: TcpListener, shutdown: impl Future<Output = ()> + Send) -> Result<(), Error> {
         let Self { client, settings, metrics, serving } = self;
-        let admission = admission::Admission::new(client.clone(), settings.operator.clone());
+        let admission = admission::Admission::new(client.clone(), settings.operator.clone(), settings.packages.clone());
         let keeper = Keeper::new(client, settings, serving.clone(), metrics.certificate_expiry.clone());
         let server = server::Server::new(listener, serving, admission, metrics)?;
         let upkeep = async {

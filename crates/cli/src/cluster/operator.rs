@@ -7,7 +7,11 @@ use k8s_openapi::api::{
 };
 use kube::{Api, ResourceExt, api::ListParams};
 use nodewright_planner::Settings;
-use nodewright_types::{Image, taint};
+use nodewright_types::{
+    Image,
+    package_policy::{self, PackagePolicy},
+    taint,
+};
 
 use super::{Cluster, RequestError};
 use crate::output;
@@ -114,6 +118,10 @@ impl Operator {
             Some(value) => taint::parse(value).with_context(|| format!("the operator's {TAINT_VARIABLE} is invalid")),
             None => Ok(Settings::default().runtime_required_taint),
         }
+    }
+
+    pub fn package_policy(&self) -> Result<Option<PackagePolicy>> {
+        Ok(PackagePolicy::parse(self.variable(package_policy::VARIABLE)?.unwrap_or_default())?)
     }
 
     fn settings(&self) -> Result<Settings> {

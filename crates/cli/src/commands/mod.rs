@@ -85,7 +85,7 @@ enum Command {
         "Check a directory in CI" => "validate -R -f manifests/",
         "Check what another program renders" => "validate -f - < rendered.yaml",
     })]
-    Validate(Files),
+    Validate(validate::Validate),
 
     /// Run failed stages and drains again, and resume a stopped rollout
     #[command(after_help = examples! {
@@ -206,7 +206,7 @@ impl Cli {
             Command::Why(command) => command.run(global).await,
             Command::Plan(files) => plan::run(global, files).await,
             Command::Wait(command) => command.run(global).await,
-            Command::Validate(files) => validate::run(global, files),
+            Command::Validate(command) => validate::run(global, command),
             Command::Retry(command) => command.run(global).await,
             Command::Pause(command) => command.run(global, switch::PAUSE).await,
             Command::Resume(command) => command.run(global, switch::RESUME).await,

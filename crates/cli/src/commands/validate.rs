@@ -1,19 +1,37 @@
 //! `validate`: the admission rules, without a cluster.
 
-use std::{io, process::ExitCode};
+use std::{io, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, ensure};
+use clap::{Args, ValueHint};
 use nodewright_types::validation::Fault;
 use serde_json::{Value, json};
 
 use crate::{
     arguments::Global,
-    manifest::{Files, Manifest},
+    manifest::{Content, Files, Manifest, package_report, read_package_policy},
     output::say,
 };
 
-pub fn run(global: &Global, files: &Files) -> Result<ExitCode> {
-    let manifests = files.read()?;
+#[derive(Args)]
+pub struct Validate {
+    #[command(flatten)]
+    files: Files,
+
+    /// A Helm values file whose packagePolicy the packages must pass
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    package_policy: Option<PathBuf>,
+}
+
+pub fn run(global: &Global, command: &Validate) -> Result<ExitCode> {
+    let policy = command.package_policy.as_deref().map(read_package_policy).transpose()?;
+    let mut manifests = command.files.read()?;
+    for manifest in &mut manifests {
+        if let (Some(policy), Some(Content::Rollout(resource))) = (&policy, &manifest.content) {
+            let report = package_report(policy.mode, policy.judge(None, Some(&resource.spec)), None);
+            manifest.add_findings(report);
+        }
+    }
     let invalid = manifests.iter().filter(|manifest| !manifest.report.is_valid()).count();
     let objects: Vec<_> = manifests.iter().map(to_json).collect();
     global

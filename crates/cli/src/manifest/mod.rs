@@ -1,6 +1,7 @@
 //! Reading NodeWrights and policies from files, as `kubectl apply -f` would.
 
 mod object;
+mod packages;
 mod unknown_fields;
 
 use std::{
@@ -15,6 +16,7 @@ use clap::{Args, ValueHint};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use nodewright_types::{decode, keys::Prefix, validation::Report};
 pub use object::Content;
+pub use packages::{package_report, read_package_policy};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -61,6 +63,13 @@ pub struct Manifest {
     /// `None` if it could not be decoded. The report then says why.
     pub content: Option<Content>,
     pub report: Report,
+}
+
+impl Manifest {
+    pub fn add_findings(&mut self, report: Report) {
+        self.report.faults.extend(report.faults);
+        self.report.warnings.extend(report.warnings);
+    }
 }
 
 impl fmt::Display for Manifest {

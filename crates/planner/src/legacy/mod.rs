@@ -13,7 +13,7 @@ pub mod twin;
 
 pub use self::{
     link::{Link, Note, Remembering, release},
-    ownership::{Legacy, Owner, Specified, is_claimed, owner},
+    ownership::{Legacy, Owner, STAMP, Specified, is_claimed, owner},
     salvage::salvage,
     status::MIRRORED,
 };

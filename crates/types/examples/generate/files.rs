@@ -1,5 +1,8 @@
 //! The generated files. The drift test includes this module too.
 
+#[path = "chart.rs"]
+pub mod chart;
+
 use std::error::Error;
 
 use nodewright_types::{crd, keys, syntax, validation};
@@ -21,6 +24,7 @@ pub fn all() -> Result<Vec<(String, String)>, Box<dyn Error>> {
     }
     files.push(("config/crd/kustomization.yaml".to_owned(), kustomization));
     files.push(("docs/reference.md".to_owned(), reference(&definitions[..2])));
+    files.extend(chart::copies(&files)?);
     Ok(files)
 }
 

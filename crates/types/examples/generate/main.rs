@@ -1,4 +1,4 @@
-//! Writes the CRDs and the API reference from the Rust types.
+//! Writes the CRDs and the API reference from the Rust types, and the chart's copies of files in `config`.
 
 mod files;
 

@@ -14,8 +14,14 @@ fn the_generated_files_are_current() {
     for (path, content) in &files {
         assert!(fs::read_to_string(repository(path)).unwrap() == *content, "{path} is stale: run `make generate`");
     }
-    for file in entries(&repository("config/crd/bases")) {
-        assert!(files.iter().any(|(path, _)| file.ends_with(path)), "{} is not generated", file.display());
+    let mut found = vec![repository("config/crd/bases"), repository(files::chart::FOLDER)];
+    while let Some(file) = found.pop() {
+        assert!(!file.is_symlink(), "{} is a symbolic link", file.display());
+        if file.is_dir() {
+            found.extend(entries(&file));
+        } else {
+            assert!(files.iter().any(|(path, _)| file.ends_with(path)), "{} is not generated", file.display());
+        }
     }
 }
 

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kube::Client;
-use kube::api::{GetParams, ListParams};
+use k8s_openapi::api::authentication::v1::UserInfo;
+use k8s_openapi::api::authorization::v1::{SubjectAccessReview, SubjectAccessReviewSpec};
+use kube::api::{GetParams, ListParams, PostParams};
 use kube::core::Request;
+use kube::{Api, Client};
 use nodewright_client::error::{NOT_FOUND, RequestError, unless, within};
 use nodewright_types::keys::Prefix;
+use nodewright_types::package_policy;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
@@ -60,6 +63,18 @@ impl Lookup {
             unless(&[NOT_FOUND], self.client.request(request.map_err(kube::Error::BuildRequest)?).await)
         };
         within(format!("read {} {name}", subject.kind(group)), READ_TIMEOUT, read).await
+    }
+
+    /// Whether RBAC grants a user a rule of the package policy.
+    pub async fn may_use(&self, user: &UserInfo, rule: &str) -> Result<bool, RequestError> {
+        let UserInfo { extra, groups, uid, username } = user.clone();
+        let resource_attributes = Some(package_policy::rbac_question(rule));
+        let spec =
+            SubjectAccessReviewSpec { extra, groups, uid, user: username, resource_attributes, ..Default::default() };
+        let question = SubjectAccessReview { spec, ..Default::default() };
+        let ask = async { Api::all(self.client.clone()).create(&PostParams::default(), &question).await };
+        let answer = within(format!("ask who may use the package rule {rule}"), READ_TIMEOUT, ask).await?;
+        Ok(answer.status.is_some_and(|status| status.allowed))
     }
 
     /// Visits every NodeWright or Skyhook. There are none while their CRD is not installed.

@@ -6,6 +6,7 @@ mod installed;
 mod legacy;
 mod lookup;
 mod object;
+mod packages;
 mod policy;
 mod rollout;
 
@@ -17,6 +18,7 @@ use kube::core::Status;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse};
 use nodewright_client::RequestError;
 use nodewright_types::keys::Prefix;
+use nodewright_types::package_policy::Mode;
 use nodewright_types::validation::Report;
 use nodewright_types::{decode, text};
 use serde::Deserialize;
@@ -26,9 +28,13 @@ pub use endpoint::Endpoint;
 use endpoint::{Phase, Subject};
 use lookup::Lookup;
 use object::Object;
+pub use packages::PackageRules;
 
 /// How long into an admission the warnings may keep reading. They then make do with what they have.
 const WARNING_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The API server puts the webhook's name in front.
+const AUDIT_ANNOTATION: &str = "package-policy";
 
 #[derive(Deserialize)]
 pub struct Review {
@@ -89,11 +95,12 @@ impl Change<'_> {
 pub struct Admission {
     lookup: Lookup,
     operator: Arc<nodewright_planner::Settings>,
+    packages: Option<PackageRules>,
 }
 
 impl Admission {
-    pub fn new(client: Client, operator: Arc<nodewright_planner::Settings>) -> Self {
-        Self { lookup: Lookup::new(client), operator }
+    pub fn new(client: Client, operator: Arc<nodewright_planner::Settings>, packages: Option<PackageRules>) -> Self {
+        Self { lookup: Lookup::new(client), operator, packages }
     }
 
     pub async fn review(&self, endpoint: Endpoint, Review { request }: Review) -> AdmissionResponse {
@@ -105,7 +112,7 @@ impl Admission {
         if endpoint.phase == Phase::Mutate {
             return mutate(endpoint.subject, &request, response);
         }
-        match self.validate(endpoint, &request).await {
+        match self.admit(endpoint, &request, &mut response).await {
             Ok(warnings) => response.warnings = Some(warnings).filter(|warnings| !warnings.is_empty()),
             Err(denial) => {
                 let kind = endpoint.subject.kind(endpoint.group);
@@ -120,6 +127,27 @@ impl Admission {
             }
         }
         response
+    }
+
+    /// The package policy goes first: what it refuses need not be looked into.
+    async fn admit(
+        &self,
+        endpoint: Endpoint,
+        request: &AdmissionRequest<Object>,
+        response: &mut AdmissionResponse,
+    ) -> Verdict {
+        let mut warnings = Vec::new();
+        if endpoint.subject == Subject::Rollout
+            && let Some((mode, refusal)) = self.judge_packages(endpoint.group, request).await?
+        {
+            match mode {
+                Mode::Deny => return Err(Denial::Invalid(refusal)),
+                Mode::Warn => warnings.push(refusal),
+                Mode::Audit => response.audit_annotations.extend([(AUDIT_ANNOTATION.to_owned(), refusal)]),
+            }
+        }
+        warnings.extend(self.validate(endpoint, request).await?);
+        Ok(warnings)
     }
 
     async fn validate(&self, Endpoint { group, subject, .. }: Endpoint, request: &AdmissionRequest<Object>) -> Verdict {

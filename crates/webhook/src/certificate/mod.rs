@@ -37,6 +37,7 @@ mod fixtures {
             service_name: service.into(),
             secret_name: "webhook-cert".into(),
             operator: Arc::default(),
+            packages: None,
         }
     }
 

@@ -4,7 +4,8 @@ use super::*;
 
 const OPTIONAL: &str = "metrics.addServiceAccountBinding=true,metrics.serviceMonitor.enabled=true,\
     metrics.prometheusRule.enabled=true,metrics.dashboard.enabled=true,rbac.createSkyhookViewerRole=true,\
-    rbac.createSkyhookEditorRole=true,rbac.createNodeWrightEditorRole=true";
+    rbac.createSkyhookEditorRole=true,rbac.createNodeWrightViewerRole=true,\
+    rbac.createNodeWrightEditorRole=true";
 
 #[test]
 fn the_chart_passes_helm_lint() {
@@ -60,7 +61,7 @@ fn every_name_follows_the_fullname_and_stays_valid_and_distinct() {
         let chart = Rendered::chart(&[OPTIONAL, &format!("fullnameOverride={fullname}")]);
         let names: BTreeSet<_> = chart.0.iter().map(|object| (text(&object["kind"]), name_of(object))).collect();
         assert_eq!(names.len(), chart.0.len(), "two objects share a name under {fullname}");
-        let fixed = ["skyhook-viewer-role", "skyhook-editor-role", "nodewright-editor-role"];
+        let fixed = ["skyhook-viewer-role", "skyhook-editor-role", "nodewright-viewer-role", "nodewright-editor-role"];
         for (kind, name) in names.into_iter().filter(|it| it.0 != "CustomResourceDefinition" && !fixed.contains(&it.1))
         {
             assert!(name.starts_with(&fullname[..10]) && name.len() <= 63, "{kind} {name}");
@@ -192,6 +193,10 @@ fn a_values_file_for_the_go_operators_chart_works() {
     for (name, value) in [("MAX_UNAVAILABLE", "4"), ("JOB_BACKOFF_LIMIT", "0"), ("IMAGE_PULL_SECRET", "pull")] {
         assert_eq!(chart.env(name), Some(value));
     }
+    assert_eq!(
+        chart.deployment()["metadata"]["annotations"][key("ignored-values")],
+        "controllerManager.kubeRbacProxy, controllerManager.manager.env.pauseImage, webhook.removalImage"
+    );
     assert_eq!(container(chart.deployment())["ports"][0]["containerPort"], 8080);
     assert_eq!(container(chart.deployment())["resources"]["requests"]["memory"], "224Mi");
     assert_eq!(chart.deployment()["spec"]["template"]["spec"]["nodeSelector"], json!({"pool": "system"}));
@@ -199,6 +204,21 @@ fn a_values_file_for_the_go_operators_chart_works() {
         assert_eq!(workload["spec"]["template"]["spec"]["tolerations"][0], toleration);
         assert_eq!(workload["spec"]["template"]["spec"]["imagePullSecrets"], json!([{"name": "pull"}]));
     }
+}
+
+#[test]
+fn an_install_names_the_values_that_it_ignores_and_no_others() {
+    let cluster = Cluster::bare();
+    let open = "limitRange.default.ephemeral-storage=1Gi,metrics.dashboard.labels.team=gpu,global.team=gpu,\
+        controllerManager.selectors.pool=system,controllerManager.manager.containerSecurityContext.runAsUser=7";
+    let notes = |values: &str| {
+        let (chart, values) = (repo("charts/nodewright"), [IMAGES[0], IMAGES[1], open, values].join(","));
+        let install = ["install", "main", "--dry-run=server", "-n", NAMESPACE, "--set", &values];
+        let output = cluster.helm(&[&install[..], &[chart.to_str().unwrap()]].concat()).ok();
+        output.split_once("\nNOTES:\n").unwrap().1.to_owned()
+    };
+    assert!(!notes("maxUnavailable=1").contains("ignores"));
+    assert_says(&notes("maxUnavailble=1,limitRange.max.cpu=1"), "ignores them: limitRange.max, maxUnavailble\n");
 }
 
 #[test]

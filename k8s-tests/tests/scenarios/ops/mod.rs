@@ -2,10 +2,13 @@
 
 mod api_server;
 mod chart;
+mod gitops;
 mod hooks;
 mod kustomize;
 mod leader;
 mod metrics;
+mod package_policy;
+mod platforms;
 mod process;
 
 use k8s_tests::api::{items, text};

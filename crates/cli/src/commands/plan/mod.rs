@@ -1,5 +1,6 @@
 //! `plan`: what applying files would make the operator do. It only reads.
 
+mod packages;
 mod print;
 mod proposal;
 
@@ -51,7 +52,9 @@ pub async fn run(global: &Global, files: &Files) -> Result<ExitCode> {
     let cluster = Cluster::with_node_wrights(&global.connection).await?;
     let ownership = try_join_all(manifests.iter().map(|manifest| proposal::check_ownership(&cluster, manifest)));
     let (mut snapshot, _) = tokio::try_join!(async { Ok(cluster.snapshot().await?) }, ownership)?;
+    let by_package_policy = packages::judge(&cluster, &snapshot.resources, &manifests).await?;
     let actions = proposal::apply(&mut snapshot, &mut manifests)?;
+    manifests.iter_mut().zip(by_package_policy).for_each(|(manifest, report)| manifest.add_findings(report));
     admit(&manifests)?;
 
     let mut world = snapshot.into_world();
