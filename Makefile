@@ -1,6 +1,6 @@
 # `make help` lists the targets. docs/development.md explains them.
 
-# The Cargo profile of `make images`, `demo`, `e2e`, `bench` and `soak`. `dev` builds sooner.
+# The Cargo profile of `make images`, `dist`, `demo`, `e2e`, `bench` and `soak`. `dev` builds sooner.
 PROFILE ?= release
 # The manifest that `make demo` rolls out.
 FILE ?= config/samples/basic.yaml
@@ -14,11 +14,18 @@ endif
 REGISTRY ?= localhost/nodewright
 TAG ?= v$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 BUILDER ?= $(notdir $(firstword $(foreach program,buildah podman docker,$(shell command -v $(program))) docker))
+OS := $(shell uname -s | tr A-Z a-z)
+# The architectures of the images, under one manifest list. `make dist` builds both.
+ARCHS = $(subst x86_64,amd64,$(subst aarch64,arm64,$(shell uname -m)))
+# Where the files of `make dist` will be served, for the krew manifest.
+DOWNLOAD_URL ?= https://downloads.invalid
 export BUILDER FILE K8S_BIN TOOLS_DIR
 
 BIN := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+commas = $(shell echo $(1) | tr ' ' ,)
 
-.PHONY: help build tools test demo bench soak lint generate static images push install e2e e2e-vm bench-kubelets
+.PHONY: help build tools test demo bench soak lint generate e2e e2e-vm bench-kubelets
+.PHONY: static images push install plugin-archives dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -52,27 +59,54 @@ soak: tools ## Run rebooting rollouts under faults for a long time (ARGS="--minu
 	$(call programs,soak)
 	@$(BIN)/soak $(ARGS)
 
-# The flag reaches only the last crate, so the dependencies of an ordinary build are reused.
 static:
-	@test "$$(uname -s)" = Linux || { echo "The images hold Linux programs: build them on Linux." >&2; exit 1; }
-	mkdir -p dist/images
-	for name in nodewright-agent nodewright-operator; do \
-	  cargo rustc --locked --profile $(PROFILE) --package $$name --bin $$name -- -C target-feature=+crt-static && \
-	  strip -o dist/images/$$name $(BIN)/$$name && chmod 755 dist/images/$$name || exit; \
-	done
+	@test "$(OS)" = linux || { echo "The images hold Linux programs: build them on Linux." >&2; exit 1; }
+	for arch in $(ARCHS); do for name in agent operator; do \
+	  release/build.sh $(PROFILE) linux $$arch nodewright-$$name dist/images/$$arch || exit; \
+	done; done
 
-images: static ## Build the operator's and the agent's images (REGISTRY=host/path TAG=v1 BUILDER=podman)
-	$(BUILDER) build --file Containerfile --target operator --tag "$(REGISTRY)/operator:$(TAG)" dist/images
-	$(BUILDER) build --file Containerfile --target agent --tag "$(REGISTRY)/agent:$(TAG)" dist/images
+# Docker makes a manifest list by itself. Buildah and podman have commands for one, and add to the last build's.
+is_docker = $(filter docker,$(notdir $(BUILDER)))
+needs_list = $(if $(is_docker),,$(word 2,$(ARCHS)))
+copy_image = $(BUILDER) $(if $(needs_list),manifest push --all,push)
+# These take `operator` or `agent`.
+image = "$(REGISTRY)/$(1):$(TAG)"
+drop_image = { $(BUILDER) manifest rm $(image) || $(BUILDER) rmi $(image); } >/dev/null 2>&1;
+build_image = $(if $(needs_list),$(drop_image)) $(BUILDER) build $(if $(needs_list),--manifest,--tag) $(image) \
+  --file Containerfile --target $(1) --platform $(call commas,$(addprefix linux/,$(ARCHS))) dist/images
+push_image = $(copy_image) $(image) $(if $(needs_list),docker://$(image))
+archive = dist/release/$(1)-image.tar
+save_image = $(if $(is_docker),$(BUILDER) save --output $(archive) $(image),$(copy_image) $(image) oci-archive:$(archive))
+
+images: static ## Build the operator's and the agent's images (REGISTRY=host/path TAG=v1 ARCHS="amd64 arm64")
+	$(call build_image,operator)
+	$(call build_image,agent)
 
 push: images ## Build the images and push them to REGISTRY
-	$(BUILDER) push "$(REGISTRY)/operator:$(TAG)"
-	$(BUILDER) push "$(REGISTRY)/agent:$(TAG)"
+	$(call push_image,operator)
+	$(call push_image,agent)
+
+plugin-archives:
+	for arch in $(ARCHS); do \
+	  release/build.sh $(PROFILE) $(OS) $$arch kubectl-nodewright dist/plugins/$$arch && \
+	  cp LICENSE dist/plugins/$$arch && \
+	  tar -czf dist/plugins/kubectl-nodewright-$(OS)-$$arch.tar.gz -C dist/plugins/$$arch kubectl-nodewright LICENSE || exit; \
+	done
+
+dist: ARCHS = amd64 arm64
+dist: tools images plugin-archives ## Build a release into dist/release (REGISTRY=host/path DOWNLOAD_URL=https://...)
+	rm -rf dist/release
+	mkdir dist/release
+	mv dist/plugins/*.tar.gz dist/release
+	$(call save_image,operator)
+	$(call save_image,agent)
+	PATH="$$K8S_BIN:$$PATH" release/assemble.sh dist/release "$(REGISTRY)" "$(TAG)" "$(DOWNLOAD_URL)" $(ARCHS)
 
 install: push ## Build, push, and install with Helm into kubectl's current cluster (ARGS="--values my.yaml")
 	helm upgrade --install nodewright charts/nodewright --namespace nodewright --create-namespace --wait \
 	  --set-string "controllerManager.manager.image.repository=$(REGISTRY)/operator" \
 	  --set-string "controllerManager.manager.agent.repository=$(REGISTRY)/agent" \
+	  --set "controllerManager.manager.image.architectures={$(call commas,$(ARCHS))}" \
 	  --set-string "controllerManager.manager.image.tag=$(TAG),controllerManager.manager.agent.tag=$(TAG)" $(ARGS)
 
 e2e_tests = cargo test --locked --workspace --profile $(PROFILE) --test e2e \
@@ -88,10 +122,12 @@ e2e-vm: static tools ## Test real reboots and power cuts on a virtual machine (n
 	E2E_DISK="$$TOOLS_DIR/machine.img" E2E_NODES=1 NODEWRIGHT_WAIT_SECONDS=$${NODEWRIGHT_WAIT_SECONDS:-400} \
 	  $(e2e_tests) --nocapture $(or $(ARGS),machines::)
 
-lint: ## Check formatting, clippy and shell scripts
+lint: tools ## Check formatting, clippy, scripts and workflows
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+	PATH="$$K8S_BIN:$$PATH" actionlint
+	luacheck --quiet --std lua51 --read-globals obj -- config/argocd/health.lua
 
-generate: ## Write the CRDs and the API reference from the Rust types
+generate: ## Write the CRDs, the API reference, and the chart's copies of config/
 	cargo run --locked -p nodewright-types --example generate
