@@ -96,8 +96,9 @@ fn install_with_reboots(site: &Site) {
     assert_each_rebooted_once_and_alone(&nodes.log(), count);
     let fewest_ready = ready.log().lines().map(|ready| ready.parse().unwrap_or(0)).min();
     assert_eq!(fewest_ready, Some(count - 1));
-    let left = first_pods().concat();
-    assert!(!serving.iter().chain(&operators).any(|pod| left.contains(pod)), "not all were evicted: {left:?}");
+    let [left, operators_now] = first_pods();
+    assert!(!serving.iter().any(|pod| left.contains(pod)), "not all were evicted: {left:?}");
+    assert_eq!(operators_now, operators, "the operator rides out its own reboots");
 }
 
 /// Reads every version of every Node, as `name,unschedulable,boot ID`.

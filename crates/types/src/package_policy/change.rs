@@ -79,3 +79,30 @@ fn split(spec: Option<&NodeWrightSpec>) -> (BTreeMap<String, Package>, NodeWrigh
     let packages = mem::take(&mut rest.packages);
     (packages, rest)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    fn image_fields(path: &str, schema: &Value) -> Vec<String> {
+        let mut found = Vec::new();
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            let path = format!("{path}.{name}");
+            for inner in [field, &field["items"], &field["additionalProperties"]] {
+                found.extend(image_fields(&path, inner));
+            }
+            if name.to_lowercase().contains("image") {
+                found.push(path);
+            }
+        }
+        found
+    }
+
+    #[test]
+    fn the_policy_knows_every_field_that_names_an_image() {
+        let [definition, ..] = crate::crd::all();
+        let spec = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+        let judged = ["spec.packages.agentImageOverride", "spec.packages.image"];
+        assert_eq!(image_fields("spec", spec), judged, "`split` must return each image that a spec runs");
+    }
+}
