@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     arguments::Global,
-    cluster::{Cluster, Node, Part},
+    cluster::{Cluster, Node, Subresource},
     output::{self, say},
     selection::Selection,
 };
@@ -93,8 +93,9 @@ impl<F: Fn(&Node) -> Result<Option<Change>>> Edit<F> {
     /// Tells how many nodes were changed. One node's failure does not stop the others.
     pub async fn apply(&mut self, cluster: &Cluster) -> usize {
         let patch = |node: &Node| Ok((self.change)(node)?.map(|change| change.patch()));
-        let writes = stream::iter(self.targets.drain(..))
-            .map(|(node, _)| async { (node.view.name().to_owned(), cluster.update(node, Part::Main, patch).await) });
+        let writes = stream::iter(self.targets.drain(..)).map(|(node, _)| async {
+            (node.view.name().to_owned(), cluster.update(node, Subresource::None, patch).await)
+        });
         let mut changed = 0;
         for (name, result) in writes.buffered(CONCURRENT_WRITES).collect::<Vec<_>>().await {
             match result {

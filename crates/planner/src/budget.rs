@@ -13,7 +13,9 @@ const DEFAULT_BUDGET: Share = Share::Percent(10);
 /// A number of nodes, outright or in proportion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Share {
+    /// So many.
     Count(usize),
+    /// So many in a hundred.
     Percent(usize),
 }
 
@@ -45,11 +47,13 @@ impl fmt::Display for Share {
 /// A group of nodes with one budget.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Compartment {
+    /// As the policy gives it.
     pub name: String,
     /// `None` for the default compartment, which takes the nodes that no other does.
     pub selector: Option<LabelSelector>,
     /// `None` when the user set no limit: then only work that needs a drain is limited.
     pub budget: Option<Share>,
+    /// `None` refills a freed slot at once.
     pub strategy: Option<StrategySettings>,
 }
 

@@ -11,8 +11,11 @@ use crate::{Settings, budget::Share};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("invalid {name}={}: {reason}", text::quoted(.value))]
 pub struct InvalidSetting {
+    /// The variable.
     pub name: &'static str,
+    /// What it was set to.
     pub value: String,
+    /// What it must be.
     pub reason: String,
 }
 
@@ -33,6 +36,7 @@ impl<F: Fn(&str) -> Option<String>> Environment<F> {
 }
 
 impl Settings {
+    /// Unset variables give the defaults.
     pub fn from_environment(lookup: impl Fn(&str) -> Option<String>) -> Result<Self, InvalidSetting> {
         let (env, default) = (Environment(lookup), Self::default());
         let agent_image = env.read("AGENT_IMAGE", default.agent_image, image)?;
@@ -77,10 +81,12 @@ pub fn flag(value: &str) -> Parsed<bool> {
     }
 }
 
+/// Such as the name of a namespace.
 pub fn dns_label(value: &str) -> Parsed<String> {
     syntax::is_dns_label(value).then(|| value.to_owned()).ok_or("must be 1 to 63 lower-case letters, digits or '-'")
 }
 
+/// Such as the name of a Secret.
 pub fn object_name(value: &str) -> Parsed<String> {
     let valid = syntax::is_dns_subdomain(value);
     valid.then(|| value.to_owned()).ok_or("must be 1 to 253 lower-case letters, digits, '-' or '.'")

@@ -4,12 +4,14 @@ use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Taint;
 use nodewright_types::{agent_protocol::Protocol, keys, taint};
 
-use crate::budget::Share;
+use crate::{budget::Share, observed::NodeView};
 
 /// The version that the operator stamps on what it manages.
 pub const OPERATOR_VERSION: &str = concat!("v", env!("CARGO_PKG_VERSION"));
 
+/// `docs/configuration.md` describes each, under its variable.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(missing_docs, reason = "`environment.rs` gives the variable of each field")]
 pub struct Settings {
     pub namespace: String,
     pub image_pull_secret: Option<String>,
@@ -52,6 +54,10 @@ impl Default for Settings {
 }
 
 impl Settings {
+    pub(crate) fn is_behind_taint(&self, node: &NodeView) -> bool {
+        node.taints.iter().any(|taint| self.is_runtime_required(taint))
+    }
+
     /// Whether this is the configured runtime-required taint or the legacy one.
     pub fn is_runtime_required(&self, candidate: &Taint) -> bool {
         taint::same(candidate, &self.runtime_required_taint)

@@ -1,13 +1,19 @@
 //! What each package has yet to do on a node.
 
-use std::cmp::Ordering;
+use std::{borrow::Cow, cmp::Ordering};
 
-use nodewright_types::{Interrupt, InterruptType, Package, PackageStatus, Stage, State, version};
+use nodewright_types::{Interrupt, InterruptType, Package, PackageStatus, Stage, State, Status, version};
 
-use crate::{ledger::Ledger, resource::Resource};
+use crate::{
+    desired::Desired,
+    observed::NodeView,
+    record::InterruptRun,
+    stored::{Corrupt, StoredState},
+};
 
+/// A package's next step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Next {
+pub(crate) enum Next {
     Done,
     /// Run this stage, which may be an interrupt stage.
     Run(Stage),
@@ -20,20 +26,23 @@ pub enum Next {
 /// The kind of slot that work needs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
+    /// No work can run.
     #[default]
     Nothing,
+    /// One that allows no drain.
     Slot,
+    /// One that does.
     Drain,
 }
 
 /// A package with work left.
 #[derive(Clone, Debug)]
-pub struct Task<'a> {
+pub(crate) struct Task<'a> {
     pub name: &'a str,
     pub package: &'a Package,
     pub stage: Stage,
-    /// The interrupts that it will need from here on.
-    pub interrupts: Vec<&'a Interrupt>,
+    /// The interrupts that it will need from here on, merged.
+    pub interrupt: Option<Interrupt>,
     pub needs_drain: bool,
     /// Whether its dependencies are complete.
     pub runnable: bool,
@@ -43,25 +52,25 @@ pub struct Task<'a> {
 
 /// A node's tasks in the order that they start: uninstalls, then by name.
 #[derive(Clone, Debug, Default)]
-pub struct Work<'a>(pub Vec<Task<'a>>);
+pub(crate) struct Work<'a>(pub Vec<Task<'a>>);
 
 impl<'a> Work<'a> {
-    pub fn of(resource: &'a Resource, ledger: &Ledger) -> Self {
-        let packages = &resource.spec.packages;
+    pub fn of(desired: &'a Desired, stored: &StoredState) -> Self {
+        let packages = &desired.spec.packages;
         let task = |(name, package): (&'a String, &'a Package)| {
-            let Next::Run(stage) = next(resource, name, package, ledger) else { return None };
-            let interrupts = match stage.is_uninstall() {
-                true => package.interrupt.iter().collect(),
-                false => interrupts_owed(resource, name, package, ledger),
+            let Next::Run(stage) = next(desired, name, package, stored) else { return None };
+            let interrupt = match stage.is_uninstall() {
+                true => package.interrupt.clone(),
+                false => interrupt_owed(desired, name, package, stored),
             };
             let needs_drain =
-                !interrupts.is_empty() || (!stage.is_uninstall() && owes_post_interrupt(name, package, ledger));
-            Some(Task { name, package, stage, interrupts, needs_drain, runnable: true, lost_dependency: None })
+                interrupt.is_some() || (!stage.is_uninstall() && owes_post_interrupt(name, package, stored));
+            Some(Task { name, package, stage, interrupt, needs_drain, runnable: true, lost_dependency: None })
         };
         let mut tasks: Vec<_> = packages.iter().filter_map(task).collect();
         let unfinished: Vec<_> = tasks.iter().map(|task| task.name).collect();
         for task in tasks.iter_mut().filter(|task| !task.stage.is_uninstall()) {
-            task.lost_dependency = lost_dependency(resource, task.package, &unfinished);
+            task.lost_dependency = lost_dependency(desired, task.package, &unfinished);
             task.runnable = task.lost_dependency.is_none()
                 && !task.package.depends_on.keys().any(|dependency| unfinished.contains(&dependency.as_str()));
         }
@@ -78,107 +87,117 @@ impl<'a> Work<'a> {
         self.0.iter().filter(|task| task.runnable)
     }
 
-    pub fn stage_of(&self, name: &str) -> Option<Stage> {
-        self.0.iter().find(|task| task.name == name).map(|task| task.stage)
+    /// The one interrupt that serves the packages that have reached theirs, and the task in whose name it runs.
+    pub fn interrupt(&self) -> Option<(InterruptRun, &Task<'a>)> {
+        let tasks = || self.runnable().filter(|task| task.stage.is_interrupt());
+        let interrupt = Interrupt::merge(tasks().filter_map(|task| task.interrupt.as_ref()))?;
+        let is_strongest = |task: &&Task| task.interrupt.as_ref().is_some_and(|it| it.type_ == interrupt.type_);
+        let owner = tasks().filter(is_strongest).min_by_key(|task| task.name)?;
+        let members = tasks().map(|it| (it.name.to_owned(), (it.package.version.clone(), it.stage))).collect();
+        Some((InterruptRun { interrupt, owner: owner.name.to_owned(), members, ..InterruptRun::default() }, owner))
     }
 }
 
-pub fn next(resource: &Resource, name: &str, package: &Package, ledger: &Ledger) -> Next {
+pub(crate) fn next(desired: &Desired, name: &str, package: &Package, stored: &StoredState) -> Next {
     use Stage::{Apply, Config, Interrupt, PostInterrupt, Uninstall, UninstallInterrupt, Upgrade};
-    let entry = ledger.entry(name, &package.version);
+    let entry = stored.entry(name, &package.version);
     let place = entry.map(|entry| (entry.stage, entry.state == State::Complete));
-    let uninstalls = resource.uninstalls(package);
-    let record = ledger.package(name);
-    let is_edited = record.config.as_ref().is_some_and(|config| *config != resource.config(name).digest);
-    let owes_interrupt = || !interrupts_owed(resource, name, package, ledger).is_empty();
+    let uninstalls = desired.uninstalls(package);
+    let record = stored.package(name);
+    let is_edited = record.config.as_ref().is_some_and(|config| *config != desired.config(name).digest);
+    let owes_interrupt = || interrupt_owed(desired, name, package, stored).is_some();
     match place {
-        _ if resource.deleting && !uninstalls => Next::Done,
+        _ if desired.deleting && !uninstalls => Next::Done,
         // Once the uninstall has run it goes on to its end, even if the request is withdrawn.
         Some((Uninstall, true) | (UninstallInterrupt, false)) if package.interrupt.is_some() => {
             Next::Run(UninstallInterrupt)
         }
         Some((Uninstall, true) | (UninstallInterrupt, _)) => Next::Remove,
-        _ if uninstalls && ledger.entries_of(name).next().is_none() => Next::Done,
+        _ if uninstalls && stored.entries_of(name).next().is_none() => Next::Done,
         _ if uninstalls => Next::Run(Uninstall),
-        None if replaces_lower_version(name, package, ledger) => Next::Run(Upgrade),
+        None if replaces_lower_version(name, package, stored) => Next::Run(Upgrade),
         None | Some((Uninstall | Apply, false)) => Next::Run(Apply),
         Some((Upgrade, false)) => Next::Run(Upgrade),
         Some((Apply | Upgrade, true) | (Config, false)) => Next::Run(Config),
         _ if is_edited => Next::Run(Config),
         Some((Config, true) | (Interrupt, false)) if owes_interrupt() => Next::Run(Interrupt),
         Some((Interrupt, false)) => Next::SkipInterrupt,
-        Some((Config, true)) if record.verify => Next::Run(PostInterrupt),
+        Some((Config, true)) if record.owed.post_interrupt() => Next::Run(PostInterrupt),
         Some((Interrupt, true) | (PostInterrupt, false)) => Next::Run(PostInterrupt),
         Some((Config | PostInterrupt, true)) => Next::Done,
     }
 }
 
 /// An upgrade skips apply, so it is right only where a lower version got past that stage.
-fn replaces_lower_version(name: &str, package: &Package, ledger: &Ledger) -> bool {
-    ledger.entries_of(name).any(|entry| {
+fn replaces_lower_version(name: &str, package: &Package, stored: &StoredState) -> bool {
+    stored.entries_of(name).any(|entry| {
         let is_applied = !entry.stage.is_uninstall() && (entry.stage != Stage::Apply || entry.state == State::Complete);
         let is_lower = version::compare(&entry.version, &package.version) == Ordering::Less;
-        is_applied && is_lower && !ledger.package(name).superseded.contains(&entry.version)
+        is_applied && is_lower && !stored.package(name).superseded.contains(&entry.version)
     })
 }
 
 /// Whether the interrupt that the package itself declares has yet to run.
-pub(crate) fn owes_own_interrupt(name: &str, package: &Package, ledger: &Ledger) -> bool {
-    let record = ledger.package(name);
+pub(crate) fn owes_own_interrupt(name: &str, package: &Package, stored: &StoredState) -> bool {
+    let record = stored.package(name);
     let Some(interrupt) = &package.interrupt else { return false };
-    if interrupt.type_ == InterruptType::Reboot && record.rebooted.as_ref() == Some(&package.version) {
+    if interrupt.type_ == InterruptType::Reboot && record.owed.has_rebooted_for(&package.version) {
         return false;
     }
-    ledger.entry(name, &package.version).is_none_or(|entry| match entry.stage {
-        Stage::Config => entry.interrupt_pending || !record.updated,
-        Stage::Interrupt => entry.state != State::Complete && (entry.interrupt_pending || !record.changes_owed),
+    stored.entry(name, &package.version).is_none_or(|entry| match entry.stage {
+        Stage::Config => entry.interrupt_pending || record.owed.latest_edit().is_none(),
+        Stage::Interrupt => {
+            entry.state != State::Complete && (entry.interrupt_pending || record.owed.uninterrupted_keys().is_none())
+        }
         Stage::PostInterrupt => false,
         _ => true,
     })
 }
 
-pub(crate) fn owes_post_interrupt(name: &str, package: &Package, ledger: &Ledger) -> bool {
+pub(crate) fn owes_post_interrupt(name: &str, package: &Package, stored: &StoredState) -> bool {
     let is_due = |entry: &PackageStatus| {
         matches!(
             (entry.stage, entry.state == State::Complete),
             (Stage::Interrupt, true) | (Stage::PostInterrupt, false)
         )
     };
-    ledger.package(name).verify || ledger.entry(name, &package.version).is_some_and(is_due)
+    stored.package(name).owed.post_interrupt() || stored.entry(name, &package.version).is_some_and(is_due)
 }
 
 /// The config keys that the node has yet to be given. A new install or version has none: all of its config is new.
 pub(crate) fn pending_changes<'a>(
-    resource: &'a Resource,
+    desired: &'a Desired,
     name: &str,
     package: &Package,
-    ledger: &'a Ledger,
+    stored: &'a StoredState,
 ) -> impl Iterator<Item = &'a String> + use<'a> {
-    let record = ledger.package(name);
-    let is_past_install = ledger
+    let record = stored.package(name);
+    let is_past_install = stored
         .entry(name, &package.version)
         .is_some_and(|entry| matches!(entry.stage, Stage::Config | Stage::Interrupt | Stage::PostInterrupt));
-    let delivered = record.config.as_ref().filter(|_| is_past_install || record.reapplying);
-    let wanted = &resource.config(name).digest;
+    let delivered = if is_past_install || record.owed.is_reapplying() { record.config.as_ref() } else { None };
+    let wanted = &desired.config(name).digest;
     delivered.into_iter().flat_map(move |delivered| wanted.changed_since(delivered))
 }
 
-fn interrupts_owed<'a>(resource: &Resource, name: &str, package: &'a Package, ledger: &Ledger) -> Vec<&'a Interrupt> {
-    let record = ledger.package(name);
-    let owed = record.changed.iter().filter(|_| record.changes_owed);
-    let keys: Vec<_> = owed.chain(pending_changes(resource, name, package, ledger)).collect();
-    let is_triggered =
-        |it: &&Interrupt| keys.iter().any(|key| package.interrupts_for_key(key).any(|found| found == *it));
-    let own = package.interrupt.iter().filter(|_| owes_own_interrupt(name, package, ledger));
-    own.chain(package.config_interrupts.values().filter(is_triggered)).collect()
+fn interrupt_owed(desired: &Desired, name: &str, package: &Package, stored: &StoredState) -> Option<Interrupt> {
+    let owed = stored.package(name).owed.uninterrupted_keys().into_iter().flatten();
+    let triggered = |key: &String| match desired.config(name).interrupts.get(key) {
+        Some(known) => known.as_ref().map(Cow::Borrowed),
+        // The file has since left the spec.
+        None => package.config_interrupt_for(key).map(Cow::Owned),
+    };
+    let triggered: Vec<_> = owed.chain(pending_changes(desired, name, package, stored)).filter_map(triggered).collect();
+    let own = if owes_own_interrupt(name, package, stored) { package.interrupt.as_ref() } else { None };
+    Interrupt::merge(own.into_iter().chain(triggered.iter().map(|it| &**it)))
 }
 
-fn lost_dependency<'a>(resource: &'a Resource, package: &'a Package, unfinished: &[&str]) -> Option<&'a str> {
+fn lost_dependency<'a>(desired: &'a Desired, package: &'a Package, unfinished: &[&str]) -> Option<&'a str> {
     let mut visited = Vec::new();
     let mut pending: Vec<_> = package.depends_on.keys().collect();
     while let Some(name) = pending.pop() {
-        let Some(dependency) = resource.spec.packages.get(name).filter(|_| !visited.contains(&name)) else { continue };
-        if resource.uninstalls(dependency) {
+        let (Some(dependency), false) = (desired.spec.packages.get(name), visited.contains(&name)) else { continue };
+        if desired.uninstalls(dependency) {
             return Some(name);
         }
         visited.push(name);
@@ -189,14 +208,53 @@ fn lost_dependency<'a>(resource: &'a Resource, package: &'a Package, unfinished:
     None
 }
 
-/// The one interrupt that serves all these tasks, and the task in whose name it runs.
-pub(crate) fn merge_interrupts<'t, 'a>(tasks: &[&'t Task<'a>]) -> Option<(Interrupt, &'t Task<'a>)> {
-    let all = || tasks.iter().flat_map(|task| task.interrupts.iter().map(move |interrupt| (*task, *interrupt)));
-    let type_ = all().map(|(_, interrupt)| interrupt.type_).max()?;
-    let strongest = || all().filter(|(_, interrupt)| interrupt.type_ == type_);
-    let owner = strongest().map(|(task, _)| task).min_by_key(|task| task.name)?;
-    let services =
-        strongest().filter(|_| type_ == InterruptType::Service).flat_map(|(_, it)| it.services.iter().cloned());
-    let services: std::collections::BTreeSet<_> = services.collect();
-    Some((Interrupt { type_, services: services.into_iter().collect() }, owner))
+/// The node's stored state, once the steps that need no Pod have been taken.
+pub fn read(node: &NodeView, desired: &Desired) -> Result<StoredState, Corrupt> {
+    let mut stored = StoredState::parse(node, desired)?;
+    // Entries that we did not write are taken to stand for the config that the spec has now.
+    for (name, package) in &desired.spec.packages {
+        let Some(entry) = stored.state.get(name, &package.version) else { continue };
+        let is_settled =
+            stored.status == Status::Complete && entry.state == State::Complete && !entry.interrupt_pending;
+        let record = stored.package_mut(name);
+        if record.config.is_none() {
+            record.config = Some(desired.config(name).digest.clone());
+            if is_settled {
+                record.owed.found_complete();
+            }
+        }
+    }
+    tidy(desired, &mut stored);
+    Ok(stored)
+}
+
+/// Takes the steps that need no Pod.
+pub(crate) fn tidy(desired: &Desired, stored: &mut StoredState) {
+    for (name, package) in &desired.spec.packages {
+        match (next(desired, name, package, stored), stored.state.get_mut(name, &package.version)) {
+            (Next::Remove, _) => {
+                stored.remove_entries_of(name);
+                stored.record.packages.remove(name);
+            }
+            (Next::SkipInterrupt, Some(entry)) => {
+                (entry.stage, entry.state, entry.restarts) = (Stage::Config, State::Complete, 0);
+            }
+            _ => {}
+        }
+        if !desired.deleting && next(desired, name, package, stored) == Next::Done {
+            stored.record.packages.get_mut(name).into_iter().for_each(|record| record.owed.settle());
+        }
+    }
+    let state = &stored.state;
+    stored.record.packages.retain(|name, record| {
+        record.superseded.retain(|version| state.get(name, version).is_some());
+        let awaits_reapply = record.owed.is_reapplying() && desired.spec.packages.contains_key(name);
+        awaits_reapply || record.run.is_some() || state.entries().any(|entry| entry.name == *name)
+    });
+}
+
+/// Whether a reboot has yet to reset the node's state.
+pub(crate) fn is_reapply_due(node: &NodeView, desired: &Desired, stored: &StoredState) -> bool {
+    let boot_id = &stored.record.boot_id;
+    desired.settings.reapply_on_reboot && !desired.deleting && !boot_id.is_empty() && node.has_booted_since(boot_id)
 }

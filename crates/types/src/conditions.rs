@@ -52,6 +52,8 @@ pub const WAITING_FOR_DOMAIN: &str = "WaitingForDomain";
 pub const MAX_UNAVAILABLE: &str = "MaxUnavailableReached";
 /// A node does not yet meet `returnToService`.
 pub const NOT_BACK_IN_SERVICE: &str = "NotBackInService";
+/// Counts the nodes whose wait has no condition of its own, by cause.
+pub const WAITING: &str = "Waiting";
 
 /// The types that are written twice: bare, and under the group's prefix.
 pub const ALSO_PREFIXED: [&str; 5] =

@@ -49,8 +49,8 @@ pub enum Served {
 
 /// The part of an object that a write changes.
 #[derive(Clone, Copy)]
-pub enum Part {
-    Main,
+pub enum Subresource {
+    None,
     Status,
 }
 
@@ -144,7 +144,7 @@ impl Cluster {
     pub async fn update<K: Object>(
         &self,
         mut object: K,
-        part: Part,
+        subresource: Subresource,
         change: impl Fn(&K) -> Result<Option<Value>>,
     ) -> Result<bool> {
         let name = object.meta().name.clone().unwrap_or_default();
@@ -155,9 +155,9 @@ impl Cluster {
             let Some(mut patch) = change(&object)? else { return Ok(false) };
             patch["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
             let patch = Patch::Merge(patch);
-            let written = match part {
-                Part::Main => self.request(&action, api.patch(&name, &params, &patch)).await,
-                Part::Status => self.request(&action, api.patch_status(&name, &params, &patch)).await,
+            let written = match subresource {
+                Subresource::None => self.request(&action, api.patch(&name, &params, &patch)).await,
+                Subresource::Status => self.request(&action, api.patch_status(&name, &params, &patch)).await,
             };
             match written {
                 Err(error) if error.is(CONFLICT) => object = self.get(&name).await?,

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::future::try_join_all;
 use kube::api::ListParams;
 use nodewright_planner::{
-    Settings, World,
-    observed::{NodeView, PolicyView, ResourceView, Slim, View, Workload},
+    Cache, Settings, World,
+    observed::{NodeView, NodeWrightView, PolicyView, Slim, View, Workload},
 };
 
 use super::{Cluster, Object, RequestError};
@@ -19,7 +19,7 @@ pub type ProtectedPods = BTreeMap<String, Vec<Workload>>;
 
 pub struct Snapshot {
     pub settings: Arc<Settings>,
-    pub resources: Vec<ResourceView>,
+    pub node_wrights: Vec<NodeWrightView>,
     pub policies: Vec<PolicyView>,
     pub nodes: Vec<NodeView>,
 }
@@ -35,9 +35,9 @@ impl Cluster {
     pub async fn snapshot(&self) -> Result<Snapshot, RequestError> {
         let all = ListParams::default;
         let settings = async { Ok(Arc::new(self.settings().await)) };
-        let (settings, resources, policies, nodes) =
+        let (settings, node_wrights, policies, nodes) =
             tokio::try_join!(settings, self.views(all()), self.views(all()), self.views(all()))?;
-        Ok(Snapshot { settings, resources, policies, nodes })
+        Ok(Snapshot { settings, node_wrights, policies, nodes })
     }
 
     /// Asks only for the NodeWrights that have work left.
@@ -52,7 +52,7 @@ impl Cluster {
 
 pub fn queries_in_use(world: &World) -> impl Iterator<Item = &str> {
     world.protection_queries().map(|(_, query)| query).filter(|query| {
-        world.rollouts().iter().any(|it| !it.is_complete() && it.resource.protection_query.as_deref() == Some(*query))
+        world.rollouts().iter().any(|it| !it.is_complete() && it.desired.protection_query.as_deref() == Some(*query))
     })
 }
 
@@ -65,16 +65,16 @@ pub fn add_protected(world: &mut World, pods: &ProtectedPods) {
 
 impl Snapshot {
     /// The nodes come last, so that each is assessed once.
-    pub fn into_world(self) -> World {
-        let mut world = World::new(self.settings);
-        self.policies.into_iter().for_each(|policy| world.observe_policy(policy));
-        self.resources.into_iter().for_each(|resource| world.observe_resource(resource));
+    pub fn into_cache(self) -> Cache {
+        let mut cache = Cache::new(self.settings);
+        self.policies.into_iter().for_each(|policy| cache.world_mut().observe_policy(policy));
+        self.node_wrights.into_iter().for_each(|view| cache.observe_node_wright(view));
         // The operator creates these at once, and a user of the plugin need not be allowed to read them.
-        for resource in world.rollouts().iter().map(|rollout| rollout.resource.clone()).collect::<Vec<_>>() {
-            let config_maps = resource.configs.values().filter_map(|config| config.config_map.as_deref());
-            config_maps.for_each(|name| world.observe_config_map(name, &resource.name));
+        for desired in cache.world().rollouts().iter().map(|rollout| rollout.desired.clone()).collect::<Vec<_>>() {
+            let config_maps = desired.configs.values().filter_map(|config| config.config_map.as_deref());
+            config_maps.for_each(|name| cache.world_mut().observe_config_map(name, &desired.name));
         }
-        self.nodes.into_iter().for_each(|node| world.observe_node(node));
-        world
+        self.nodes.into_iter().for_each(|node| cache.observe_node(node));
+        cache
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     arguments::{Confirmation, Global, object_name},
-    cluster::{Cluster, Node, Part},
+    cluster::{Cluster, Node, Subresource},
     edit::{Change, Edit, record_of, state_of},
     output::say,
     selection::select,
@@ -79,7 +79,7 @@ impl ResetBatches {
         }
         if self.confirmation.allows(global)? {
             stale.apply(&cluster).await;
-            cluster.update(resource, Part::Status, |resource| Ok(first_batch(resource, |_| true))).await?;
+            cluster.update(resource, Subresource::Status, |resource| Ok(first_batch(resource, |_| true))).await?;
             say!("Successfully reset batch state for NodeWright \"{name}\"")?;
         }
         Ok(stale.finish())

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::batches::first_batch;
 use crate::{
     arguments::{Confirmation, Global, Owner, object_name},
-    cluster::{Cluster, Node, Part, optional},
+    cluster::{Cluster, Node, Subresource, optional},
     edit::{Change, Edit, record_of, state_of},
     output::say,
     selection::select,
@@ -73,7 +73,7 @@ impl Reset {
         if self.confirmation.allows(global)? {
             // Before the nodes, or the first of them would go out in a batch as large as the last rollout's last.
             if let Some(resource) = whole {
-                cluster.update(resource, Part::Status, |resource| Ok(self.status_patch(resource))).await?;
+                cluster.update(resource, Subresource::Status, |resource| Ok(self.status_patch(resource))).await?;
             }
             if resets_batches {
                 say!("Batch state reset for NodeWright \"{name}\"")?;

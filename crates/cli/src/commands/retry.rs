@@ -1,16 +1,18 @@
 //! `retry`: another go at what has failed.
 
-use std::process::ExitCode;
+use std::{process::ExitCode, sync::Arc};
 
 use anyhow::Result;
 use clap::Args;
-use nodewright_types::{NodeWright, State, keys};
+use nodewright_planner::{desired::Desired, node};
+use nodewright_types::NodeWright;
+use serde_json::json;
 
 use super::batches::{batches, first_batch};
 use crate::{
     arguments::{Confirmation, Global, object_name},
-    cluster::{Cluster, Node, Part},
-    edit::{Change, Edit, record_of, state_of},
+    cluster::{Cluster, Node, Subresource},
+    edit::{Change, Edit},
     output::say,
     selection::select,
 };
@@ -35,7 +37,9 @@ impl Retry {
         let name = &self.name;
         let cluster = Cluster::with_node_wrights(&global.connection).await?;
         let (resource, nodes) = tokio::try_join!(cluster.get::<NodeWright>(name), cluster.all::<Node>())?;
-        let change = |node: &Node| retry(node, &resource);
+        // Neither the policy nor the operator's settings bear on what has failed.
+        let desired = Desired::new(&serde_json::from_value(json!(resource))?, None, Arc::default());
+        let change = |node: &Node| retry(node, &desired);
         let failed = |nodes: &[Node]| nodes.iter().filter(|node| matches!(change(node), Ok(Some(_)))).count();
         let failed_in_all = failed(&nodes);
         let selection = select(nodes, &self.nodes)?;
@@ -62,7 +66,7 @@ impl Retry {
             say!("Retrying {} node(s) for NodeWright \"{name}\"", edit.apply(&cluster).await)?;
             if resumes {
                 let patch = |resource: &NodeWright| Ok(first_batch(resource, |batch| batch.should_stop));
-                cluster.update(resource.clone(), Part::Status, patch).await?;
+                cluster.update(resource.clone(), Subresource::Status, patch).await?;
                 say!("Resumed the rollout")?;
             }
             if resource.is_paused() || resource.is_disabled() {
@@ -74,28 +78,7 @@ impl Retry {
     }
 }
 
-/// The operator starts a stage afresh when it finds the entry edited, and a drain when it finds its start gone.
-fn retry(node: &Node, resource: &NodeWright) -> Result<Option<Change>> {
-    let name = resource.name();
-    let mut state = state_of(node, name)?;
-    let mut failures = Vec::new();
-    for entry in state.0.values_mut().filter(|entry| entry.state == State::Erroring) {
-        let package = resource.spec.packages.get(&entry.name);
-        // An entry that the spec has left behind will never run again, so it stays as the record of what happened.
-        if package.is_some_and(|package| package.version == entry.version || entry.stage.is_uninstall()) {
-            (entry.state, entry.restarts) = (State::InProgress, 0);
-            failures.push(format!("{} {}", entry.name, entry.stage));
-        }
-    }
-    let mut change = if failures.is_empty() { Change::default() } else { Change::state(name, &state, String::new()) };
-
-    let drain_start = node.view.annotations.get(&keys::drain_start(name));
-    let deadline = drain_start.and_then(|it| it.parse::<jiff::Timestamp>().ok()).zip(resource.spec.drain().timeout);
-    let is_overdue = deadline.is_some_and(|(start, limit)| jiff::Timestamp::now().duration_since(start) >= limit);
-    let is_timed_out = record_of(node, name)?.outage.is_some_and(|outage| outage.drain_timed_out);
-    if drain_start.is_some() && (is_timed_out || is_overdue) {
-        change.annotations.insert(keys::drain_start(name), None);
-        failures.push("drain".to_owned());
-    }
-    Ok((!failures.is_empty()).then(|| Change { note: failures.join(", "), ..change }))
+fn retry(node: &Node, desired: &Desired) -> Result<Option<Change>> {
+    let Some((patch, failures)) = node::retry(&node.view, desired)? else { return Ok(None) };
+    Ok(Some(Change { note: failures.join(", "), annotations: patch.annotations, labels: patch.labels }))
 }

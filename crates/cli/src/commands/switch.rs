@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{
     arguments::{Confirmation, Global, object_name},
-    cluster::{Cluster, Part},
+    cluster::{Cluster, Subresource},
     output::say,
 };
 
@@ -50,7 +50,7 @@ impl Switch {
         }
         if self.confirmation.allows(global)? {
             cluster
-                .update(resource, Part::Main, |_| Ok(Some(json!({"metadata": {"annotations": {key: value}}}))))
+                .update(resource, Subresource::None, |_| Ok(Some(json!({"metadata": {"annotations": {key: value}}}))))
                 .await?;
             say!("NodeWright \"{name}\" {verb}d")?;
         }

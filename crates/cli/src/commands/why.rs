@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use kube::api::ListParams;
 use nodewright_planner::{
     explain::{Explanation, Reason, explain},
-    node::plan_node,
     observed::Workload,
 };
 
@@ -30,17 +29,12 @@ impl Why {
         let cluster = Cluster::with_node_wrights(&global.connection).await?;
         let here = ListParams::default().fields(&format!("spec.nodeName={},{UNFINISHED}", self.node));
         let (snapshot, workloads) = tokio::try_join!(cluster.snapshot(), cluster.views::<Workload>(here))?;
-        let mut world = snapshot.into_world();
-        let node =
-            world.node(&self.node).cloned().with_context(|| format!("the cluster has no node \"{}\"", self.node))?;
-        let protected = cluster.protected_pods(&world).await?;
-        add_protected(&mut world, &protected);
-
-        // The node's own plan finds out whether it is an empty new one, which the allocator goes by.
+        let mut cache = snapshot.into_cache();
+        let protected = cluster.protected_pods(cache.world()).await?;
+        add_protected(cache.world_mut(), &protected);
         let now = Timestamp::now();
-        world.note_plan(&node.name, &plan_node(&world, &node.name, Some(&workloads), now));
-        world.allocate(now);
-        let explanation = explain(&world, &node, &workloads);
+        let explanation = explain(cache, &self.node, &workloads, now)
+            .with_context(|| format!("the cluster has no node \"{}\"", self.node))?;
         global.output.print(&explanation, || print(&explanation, now))?;
         Ok(ExitCode::SUCCESS)
     }

@@ -3,35 +3,48 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use tokio::time::{Instant, sleep, timeout};
+use nodewright_client::Backoff;
+use nodewright_planner::{observed::Name, reconcile::Reconcile};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout},
+};
 
-use super::{Engine, node, queue::Queue, resource, until, workloads::ProtectedWatches};
+use super::{
+    Engine, execute,
+    queue::{Queue, Reconciled},
+    until,
+    workloads::ProtectedWatches,
+};
 
 const NODES_AT_ONCE: u16 = 16;
-const RESOURCES_AT_ONCE: u16 = 4;
+const NODE_WRIGHTS_AT_ONCE: u16 = 4;
 
 /// A round rests for this many times as long as it took, which caps its share of a core on a large cluster.
 const REST_FACTOR: u32 = 10;
 /// Lets a burst of events, such as a Pod's last two statuses, become one plan.
 const SHORTEST_REST: Duration = Duration::from_millis(5);
+const SWEEP_REST: Duration = Duration::from_secs(2);
+const TAKEOVER_REST: Duration = Duration::from_millis(200);
 
 pub(super) async fn run(engine: &Arc<Engine>) {
-    let (mut nodes, node_workers) = Queue::new(engine, "node", NODES_AT_ONCE, node::reconcile);
-    let (mut resources, resource_workers) = Queue::new(engine, "nodewright", RESOURCES_AT_ONCE, resource::reconcile);
+    let (mut nodes, node_workers) = Queue::new(engine, "node", NODES_AT_ONCE, reconcile_node);
+    let (mut node_wrights, node_wright_workers) =
+        Queue::new(engine, "nodewright", NODE_WRIGHTS_AT_ONCE, reconcile_node_wright);
     let rounds = async {
         let mut protected = ProtectedWatches::default();
         let mut resync_at = Instant::now();
         loop {
             let started = Instant::now();
             let allocate_at = {
-                let mut world = engine.world.lock();
+                let mut cache = engine.cache.lock();
                 if started >= resync_at {
-                    world.wake_all();
+                    cache.world_mut().wake_all();
                     resync_at = started + engine.settings.resync_interval.unsigned_abs();
                 }
-                protected.follow(engine, &world);
-                let allocate_at = world.allocate(Timestamp::now());
-                let due = world.take_due();
+                protected.follow(engine, cache.world());
+                let (due, allocate_at) = cache.dispatch(Timestamp::now());
+                let world = cache.world();
                 if !due.nodes.is_empty() {
                     engine.pods_changed.notify_one();
                 }
@@ -43,12 +56,11 @@ pub(super) async fn run(engine: &Arc<Engine>) {
                         engine.workloads.stop(&name);
                     }
                 }
-                for name in due.resources {
+                for name in due.node_wrights {
                     if world.rollout(&name).is_some() {
-                        resources.wake(&name);
+                        node_wrights.wake(&name);
                     } else {
-                        resources.forget(&name);
-                        engine.next_report.lock().remove(&name);
+                        node_wrights.forget(&name);
                         engine.metrics.forget(&name);
                     }
                 }
@@ -60,5 +72,35 @@ pub(super) async fn run(engine: &Arc<Engine>) {
             let _ = timeout(patience, engine.changed.notified()).await;
         }
     };
-    tokio::join!(rounds, node_workers, resource_workers);
+    let sweeper = repeat(engine, Reconcile::sweep, &engine.pods_changed, SWEEP_REST);
+    let takeover = repeat(engine, Reconcile::takeover, &engine.leftovers_changed, TAKEOVER_REST);
+    tokio::join!(rounds, node_workers, node_wright_workers, sweeper, takeover);
+}
+
+async fn reconcile_node(engine: Arc<Engine>, name: Name) -> Reconciled {
+    let watched = engine.workloads.get(&name);
+    execute::run(&engine, Reconcile::node(name, watched)).await
+}
+
+async fn reconcile_node_wright(engine: Arc<Engine>, name: Name) -> Reconciled {
+    execute::run(&engine, Reconcile::node_wright(name)).await
+}
+
+/// Runs a reconcile that belongs to no one object whenever it is woken or due. Never returns.
+async fn repeat(engine: &Arc<Engine>, reconcile: fn() -> Reconcile, woken: &Notify, rest: Duration) {
+    let mut backoff = Backoff::default();
+    loop {
+        match execute::run(engine, reconcile()).await {
+            Ok(again) => {
+                backoff = Backoff::default();
+                let due = timeout(again.unwrap_or(Duration::MAX), woken.notified());
+                // Either way, it is time to look again.
+                let _ = tokio::join!(sleep(rest), due);
+            }
+            Err(error) => {
+                tracing::warn!(%error, "reconcile failed; trying again");
+                sleep(backoff.after_failure().max(rest)).await;
+            }
+        }
+    }
 }

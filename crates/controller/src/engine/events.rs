@@ -33,19 +33,19 @@ impl Sink {
     }
 
     pub fn publish(&self, engine: &Engine, node: Option<&str>, events: &[Event]) {
-        for Event { kind, resource, note } in events {
+        for Event { kind, node_wright, note } in events {
             match kind.is_warning {
-                true => tracing::warn!(nodewright = %resource, node, action = kind.action, "{note}"),
-                false => tracing::info!(nodewright = %resource, node, action = kind.action, "{note}"),
+                true => tracing::warn!(nodewright = %node_wright, node, action = kind.action, "{note}"),
+                false => tracing::info!(nodewright = %node_wright, node, action = kind.action, "{note}"),
             }
-            let (node, resource) = engine.read(|world| {
+            let (node, node_wright) = engine.read(|world| {
                 let node = node.and_then(|name| world.node(name)).map(|it| reference::<Node>(&it.name, &it.uid));
-                (node, world.rollout(resource).map(|it| reference::<NodeWright>(it.name(), &it.resource.uid)))
+                (node, world.rollout(node_wright).map(|it| reference::<NodeWright>(it.name(), &it.desired.uid)))
             });
             for (is_wanted, regarding, related) in
-                [(kind.on_node, &node, &resource), (kind.on_resource, &resource, &node)]
+                [(kind.on_node, &node, &node_wright), (kind.on_node_wright, &node_wright, &node)]
             {
-                let Some(regarding) = regarding.clone().filter(|_| is_wanted) else { continue };
+                let (Some(regarding), true) = (regarding.clone(), is_wanted) else { continue };
                 let event = events::Event {
                     type_: if kind.is_warning { EventType::Warning } else { EventType::Normal },
                     reason: kind.reason.to_owned(),

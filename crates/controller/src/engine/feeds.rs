@@ -14,9 +14,9 @@ use kube::{
 };
 use nodewright_client::watch::{self, Watched};
 use nodewright_planner::{
-    World,
-    observed::{NodeView, PackagePod, PolicyView, ResourceView, Slim},
-    upkeep::CONFIG_LABEL,
+    Cache,
+    observed::{NodeView, NodeWrightView, PackagePod, PolicyView, Slim},
+    owned::CONFIG_LABEL,
 };
 use nodewright_types::keys;
 use tokio::sync::oneshot;
@@ -34,56 +34,58 @@ pub(crate) struct Feed {
 
 /// How one kind is kept in the world.
 pub(crate) struct Handlers<K> {
-    pub observe: fn(&mut World, K),
-    pub forget: fn(&mut World, K),
+    pub observe: fn(&mut Cache, K),
+    pub forget: fn(&mut Cache, K),
     /// Forgets all but these names, after a list.
-    pub retain: fn(&mut World, &HashSet<String>),
+    pub retain: fn(&mut Cache, &HashSet<String>),
 }
 
 pub(super) fn all(engine: &Arc<Engine>) -> Vec<Feed> {
     let (client, namespace) = (|| engine.clients.retrying.clone(), &engine.settings.namespace);
     let nodes = Handlers::<Slim<NodeView>> {
-        observe: |world, node| world.observe_node(node.view),
-        forget: |world, node| world.forget_node(&node.view.name),
-        retain: |world, listed| {
-            unlisted(world.nodes().map(|it| &*it.name), listed).iter().for_each(|name| world.forget_node(name));
+        observe: |cache, node| cache.observe_node(node.view),
+        forget: |cache, node| cache.forget_node_with_uid(&node.view.name, &node.view.uid),
+        retain: |cache, listed| {
+            unlisted(cache.world().nodes().map(|it| &*it.name), listed).iter().for_each(|name| cache.forget_node(name));
         },
     };
-    let resources = Handlers::<Slim<ResourceView>> {
-        observe: |world, resource| world.observe_resource(resource.view),
-        forget: |world, resource| world.forget_resource(&resource.view.name),
-        retain: |world, listed| {
-            unlisted(world.rollouts().iter().map(|it| it.name()), listed)
+    let node_wrights = Handlers::<Slim<NodeWrightView>> {
+        observe: |cache, it| cache.observe_node_wright(it.view),
+        forget: |cache, it| cache.forget_node_wright_with_uid(&it.view.name, &it.view.uid),
+        retain: |cache, listed| {
+            unlisted(cache.world().rollouts().iter().map(|it| it.name()), listed)
                 .iter()
-                .for_each(|name| world.forget_resource(name));
+                .for_each(|name| cache.forget_node_wright(name));
         },
     };
     let policies = Handlers::<Slim<PolicyView>> {
-        observe: |world, policy| world.observe_policy(policy.view),
-        forget: |world, policy| world.forget_policy(&policy.view.name),
-        retain: |world, listed| {
-            unlisted(world.policies().map(|it| &*it.name), listed).iter().for_each(|name| world.forget_policy(name));
+        observe: |cache, policy| cache.world_mut().observe_policy(policy.view),
+        forget: |cache, policy| cache.world_mut().forget_policy(&policy.view.name),
+        retain: |cache, listed| {
+            unlisted(cache.world().policies().map(|it| &*it.name), listed)
+                .iter()
+                .for_each(|name| cache.world_mut().forget_policy(name));
         },
     };
     let pods = Handlers::<Slim<PackagePod>> {
-        observe: |world, pod| world.observe_pod(pod.view),
-        forget: |world, pod| world.forget_pod(&pod.view),
-        retain: |world, listed| world.retain_pods(|name| listed.contains(name)),
+        observe: |cache, pod| cache.world_mut().observe_pod(pod.view),
+        forget: |cache, pod| cache.world_mut().forget_pod(&pod.view),
+        retain: |cache, listed| cache.world_mut().retain_pods(|name| listed.contains(name)),
     };
     let config_maps = Handlers::<PartialObjectMeta<ConfigMap>> {
-        observe: |world, it| {
-            world.observe_config_map(&it.name_any(), it.labels().get(keys::NAME).map_or("", String::as_str))
+        observe: |cache, it| {
+            cache.world_mut().observe_config_map(&it.name_any(), it.labels().get(keys::NAME).map_or("", String::as_str))
         },
-        forget: |world, it| world.forget_config_map(&it.name_any()),
-        retain: |world, listed| {
-            unlisted(world.config_maps().map(|(name, _)| name), listed)
+        forget: |cache, it| cache.world_mut().forget_config_map(&it.name_any()),
+        retain: |cache, listed| {
+            unlisted(cache.world().config_maps().map(|(name, _)| name), listed)
                 .iter()
-                .for_each(|name| world.forget_config_map(name));
+                .for_each(|name| cache.world_mut().forget_config_map(name));
         },
     };
     vec![
         feed(engine, Api::all(client()), "", nodes),
-        feed(engine, Api::all(client()), "", resources),
+        feed(engine, Api::all(client()), "", node_wrights),
         feed(engine, Api::all(client()), "", policies),
         feed(engine, Api::namespaced(client(), namespace), keys::NAME, pods),
         feed(engine, Api::namespaced(client(), namespace), CONFIG_LABEL, config_maps),
@@ -106,15 +108,15 @@ pub(crate) fn feed<K: Watched>(engine: &Arc<Engine>, api: Api<K>, labels: &str, 
         Event::Init => names.clear(),
         Event::InitApply(object) => {
             names.insert(object.name_any());
-            engine.update(|world| (handlers.observe)(world, object));
+            engine.update(|cache| (handlers.observe)(cache, object));
         }
         Event::InitDone => {
             let names = std::mem::take(&mut names);
-            engine.update(|world| (handlers.retain)(world, &names));
+            engine.update(|cache| (handlers.retain)(cache, &names));
             first_list.take().map(|first_list| first_list.send(()));
         }
-        Event::Apply(object) => engine.update(|world| (handlers.observe)(world, object)),
-        Event::Delete(object) => engine.update(|world| (handlers.forget)(world, object)),
+        Event::Apply(object) => engine.update(|cache| (handlers.observe)(cache, object)),
+        Event::Delete(object) => engine.update(|cache| (handlers.forget)(cache, object)),
     };
     let run = watch::logged(api, config.page_size(PAGE_SIZE)).for_each(move |event| {
         on_event(event);

@@ -1,25 +1,23 @@
-//! The rollout engine. Watches feed the planner's [`World`]; whatever that says is due gets planned and carried out.
+//! The rollout engine. Watches feed the planner's [`Cache`], and whatever that says is due gets reconciled.
 
 mod dispatch;
 mod events;
-pub(crate) mod feeds;
-mod node;
-pub(crate) mod pods;
+mod execute;
+mod feeds;
 mod pulse;
 mod queue;
-mod resource;
 mod rewind;
 mod takeover;
 mod workloads;
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use futures::future::join_all;
 use jiff::Timestamp;
 use nodewright_client::error;
-use nodewright_planner::{Settings, World, observed::Name};
+use nodewright_planner::{Cache, Settings, World};
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::Instant};
+use tokio::sync::Notify;
 
 pub use self::pulse::Pulse;
 use crate::{client::Clients, metrics::Metrics};
@@ -28,28 +26,26 @@ pub(crate) struct Engine {
     pub clients: Clients,
     pub settings: Arc<Settings>,
     metrics: Metrics,
-    world: Mutex<World>,
+    cache: Mutex<Cache>,
     /// Wakes the dispatcher.
     changed: Notify,
     /// Wakes the sweeper of finished Pods.
     pods_changed: Notify,
-    /// Wakes the takeover's chores.
+    /// Wakes the takeover's writes.
     pub leftovers_changed: Notify,
     /// Told when the cluster turns out to be older than what is known of it.
     rewound: Notify,
     workloads: workloads::Watches,
     events: events::Sink,
-    /// When each NodeWright's status may next be worked out.
-    next_report: Mutex<HashMap<Name, Instant>>,
 }
 
 impl Engine {
     pub fn read<R>(&self, read: impl FnOnce(&World) -> R) -> R {
-        read(&self.world.lock())
+        read(self.cache.lock().world())
     }
 
-    pub fn update<R>(&self, update: impl FnOnce(&mut World) -> R) -> R {
-        let result = update(&mut self.world.lock());
+    pub fn update<R>(&self, update: impl FnOnce(&mut Cache) -> R) -> R {
+        let result = update(&mut self.cache.lock());
         self.changed.notify_one();
         self.leftovers_changed.notify_one();
         result
@@ -71,7 +67,7 @@ pub async fn run(clients: Clients, settings: Arc<Settings>, metrics: Metrics, pu
 async fn run_until_rewound(clients: Clients, settings: Arc<Settings>, metrics: Metrics) {
     let (events, publisher) = events::Sink::new(clients.retrying.clone());
     let engine = Arc::new(Engine {
-        world: Mutex::new(World::new(settings.clone())),
+        cache: Mutex::new(Cache::new(settings.clone())),
         clients,
         settings,
         metrics,
@@ -81,7 +77,6 @@ async fn run_until_rewound(clients: Clients, settings: Arc<Settings>, metrics: M
         rewound: Notify::new(),
         workloads: workloads::Watches::default(),
         events,
-        next_report: Mutex::default(),
     });
     let (feeds, listings): (Vec<_>, Vec<_>) =
         feeds::all(&engine).into_iter().chain(takeover::feeds(&engine)).map(|it| (it.run, it.listed)).unzip();
@@ -89,7 +84,7 @@ async fn run_until_rewound(clients: Clients, settings: Arc<Settings>, metrics: M
         join_all(listings).await;
         let (nodes, nodewrights) = engine.read(|world| (world.nodes().len(), world.rollouts().len()));
         tracing::info!(nodes, nodewrights, "listed the cluster");
-        tokio::join!(dispatch::run(&engine), pods::sweep(&engine), takeover::tend(&engine))
+        dispatch::run(&engine).await
     };
     tokio::select! {
         biased;

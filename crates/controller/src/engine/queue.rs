@@ -19,7 +19,7 @@ use nodewright_planner::observed::Name;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Engine, error::RequestError};
+use super::Engine;
 
 /// The queue wants a store of objects. These hold a name and nothing else, whatever kind they stand for.
 type Key = PartialObjectMeta<Node>;
@@ -31,7 +31,7 @@ pub(super) struct Queue {
 }
 
 /// When to reconcile again even if nothing changes.
-pub(super) type Reconciled = Result<Option<Duration>, RequestError>;
+pub(super) type Reconciled = Result<Option<Duration>, String>;
 
 impl Queue {
     pub fn new<F: Future<Output = Reconciled> + Send + 'static>(

@@ -1,4 +1,4 @@
-//! Other people's pods: watched only while they hold something up, and evicted.
+//! Other people's pods: watched only while they hold something up.
 
 use std::{
     collections::HashMap,
@@ -6,11 +6,9 @@ use std::{
 };
 
 use futures::{FutureExt, StreamExt};
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, Resource,
-    api::{EvictParams, ListParams, ObjectList, VersionMatch},
+    api::{ListParams, ObjectList, VersionMatch},
     runtime::{
         reflector::{Store, store::Writer},
         watcher::{Config, Event},
@@ -19,20 +17,12 @@ use kube::{
 use nodewright_client::watch;
 use nodewright_planner::{
     World,
-    ledger::BlockerReason,
-    node::Eviction,
     observed::{Name, Slim, Workload},
 };
-use nodewright_types::text;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
-use super::{
-    Engine,
-    error::{CONFLICT, Context, NOT_FOUND, RequestError, unless},
-    feeds, pods,
-};
-use crate::metrics;
+use super::{Engine, error::unless, feeds};
 
 /// The API server's answer once it has waited three seconds for its cache.
 const CACHE_IS_BEHIND: u16 = 504;
@@ -107,7 +97,7 @@ impl Watches {
                 let event = event.modify(|pod| pod.meta_mut().namespace = Some(pod.view.namespace.clone()));
                 writer.apply_watcher_event(&event);
                 if !matches!(event, Event::Init | Event::InitApply(_)) {
-                    engine.update(|world| world.wake_node(&name));
+                    engine.update(|cache| cache.world_mut().wake_node(&name));
                 }
             });
             NodePods { read, store, _watch: watch }
@@ -120,7 +110,7 @@ impl Watches {
 /// Before Kubernetes 1.31, a list that names no version scans every pod in etcd. One that does is served from the
 /// cache, which learns of a Node's version only from a later change to any pod or from etcd's periodic progress
 /// report. So a large cluster's etcd is scanned only when none of its pods has changed for some seconds.
-pub(super) async fn list(engine: &Engine, node: &str, resource_version: &str) -> Result<Vec<Workload>, RequestError> {
+pub(super) async fn list(engine: &Engine, node: &str, resource_version: &str) -> kube::Result<Vec<Workload>> {
     let from_etcd = ListParams::default().fields(&on_node(node));
     let from_cache = from_etcd.clone().at(resource_version).matching(VersionMatch::NotOlderThan);
     // The retrying client would go on asking a cache that is behind.
@@ -128,11 +118,11 @@ pub(super) async fn list(engine: &Engine, node: &str, resource_version: &str) ->
     let views = |pods: ObjectList<Slim<Workload>>| pods.into_iter().map(|pod| pod.view).collect();
     let tries = if engine.read(|world| world.nodes().len()) >= CACHE_FROM_NODES { CACHE_TRIES } else { 0 };
     for _ in 0..tries {
-        if let Some(pods) = unless(&[CACHE_IS_BEHIND], direct.list(&from_cache).await).to("list the pods of", node)? {
+        if let Some(pods) = unless(&[CACHE_IS_BEHIND], direct.list(&from_cache).await)? {
             return Ok(views(pods));
         }
     }
-    retrying.list(&from_etcd).await.map(views).to("list the pods of", node)
+    retrying.list(&from_etcd).await.map(views)
 }
 
 fn on_node(node: &str) -> String {
@@ -153,42 +143,13 @@ impl ProtectedWatches {
                 Running::start(engine, config, move |engine, event| match event {
                     Event::Init => listed.clear(),
                     Event::InitApply(pod) => listed.extend(engine.read(|world| world.as_protected(&pod.view))),
-                    Event::InitDone => engine.update(|world| world.list_protected(&query, std::mem::take(&mut listed))),
-                    Event::Apply(pod) => engine.update(|world| world.observe_protected(&query, &pod.view)),
-                    Event::Delete(pod) => engine.update(|world| world.forget_protected(&query, &pod.view)),
+                    Event::InitDone => {
+                        engine.update(|cache| cache.world_mut().list_protected(&query, std::mem::take(&mut listed)))
+                    }
+                    Event::Apply(pod) => engine.update(|cache| cache.world_mut().observe_protected(&query, &pod.view)),
+                    Event::Delete(pod) => engine.update(|cache| cache.world_mut().forget_protected(&query, &pod.view)),
                 })
             });
         }
     }
-}
-
-/// A refusal is no error: the planner paces the next try and names the pod.
-pub(super) async fn evict(engine: &Engine, node: &Name, eviction: &Eviction) -> Result<(), RequestError> {
-    let Eviction { namespace, name, uid, grace_period_seconds, delete } = eviction;
-    // The retrying client would take a PodDisruptionBudget's 429 for throttling.
-    let api = Api::<Pod>::namespaced(engine.clients.direct.clone(), namespace);
-    let options = pods::only(uid, grace_period_seconds.map(|seconds| u32::try_from(seconds).unwrap_or(u32::MAX)));
-    let result = match delete {
-        true => api.delete(name, &options).await.map(drop),
-        false => api.evict(name, &EvictParams { delete_options: Some(options), ..Default::default() }).await.map(drop),
-    };
-    let status = match unless(&[NOT_FOUND, CONFLICT], result) {
-        Err(kube::Error::Api(status)) => status,
-        result => {
-            if result.to("evict pod", &format!("{namespace}/{name}"))?.is_some() {
-                tracing::info!(%node, namespace, pod = name, "evicted");
-                engine.metrics.count_eviction(metrics::Eviction::Evicted);
-            }
-            return Ok(());
-        }
-    };
-    let budget =
-        status.details.iter().flat_map(|details| &details.causes).find(|cause| cause.reason == "DisruptionBudget");
-    let (reason, detail, outcome) = match budget {
-        Some(cause) => (BlockerReason::PodDisruptionBudget, &cause.message, metrics::Eviction::Refused),
-        None => (BlockerReason::EvictionRefused, &status.message, metrics::Eviction::Failed),
-    };
-    engine.metrics.count_eviction(outcome);
-    engine.update(|world| world.note_eviction_refused(node, uid, reason, text::safe(detail, 300), Timestamp::now()));
-    Ok(())
 }

@@ -169,6 +169,7 @@ mod tests {
             }],
             policy: None,
             compartments: vec![CompartmentTally { name: "__default__".into(), strategy: "linear", status }],
+            ..Tally::default()
         }
     }
 

@@ -1,52 +1,31 @@
 //! What a node is doing or waiting for, in words, with the command that would move it.
 //!
-//! Nothing is decided here: these are the standings, the allocator's reasons and the Node's record, put into sentences.
+//! Nothing is decided here: these are the node's holds and runs, put into sentences.
 
-mod waiting;
-mod working;
-
-use std::borrow::Cow;
+mod reason;
+mod remedies;
 
 use jiff::Timestamp;
 use nodewright_types::{Status, keys, taint};
 use serde::Serialize;
 
+pub use self::reason::{Reason, Remedy, some_of};
 use crate::{
-    ledger::Ledger,
-    observed::{NodeView, Workload},
-    resource::Resource,
-    standing::Standing,
+    cache::Cache,
+    hold::{Blocker, Cause, EndedBy, Hold},
+    node::{Verdict, verdict},
+    observed::{NodeView, RUN_LABEL, Workload},
+    record::{Phase, RunState},
+    summary::NodeSummary,
+    work::{self, Need},
     world::{Rollout, World},
 };
 
-/// How many nodes or pods a reason names.
-const MAX_NAMED: usize = 5;
-
-/// One thing that a node is doing or waiting for.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Reason {
-    /// One word, for programs.
-    pub kind: &'static str,
-    /// Short, and the same for nodes that wait for the same thing.
-    pub summary: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub detail: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub since: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub remedies: Vec<Remedy>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Remedy {
-    /// Follows "To".
-    pub purpose: &'static str,
-    pub command: String,
-}
-
+/// All about one node.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
+    /// Its name.
     pub node: String,
     /// In the order that they run.
     pub node_wrights: Vec<Account>,
@@ -57,133 +36,142 @@ pub struct Explanation {
 /// One NodeWright on the node.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Account {
+    /// The NodeWright's name.
     pub name: String,
+    /// The node's status with it.
     pub status: Status,
+    /// Foremost first.
     pub reasons: Vec<Reason>,
 }
 
-impl Reason {
-    fn new(kind: &'static str, summary: impl Into<String>) -> Self {
-        Self { kind, summary: summary.into(), detail: None, since: None, remedies: Vec::new() }
+/// What the NodeWright is doing or waiting for on the node, foremost first. Call [`Cache::dispatch`] before.
+pub fn reasons(world: &World, rollout: &Rollout, name: &str) -> Vec<Reason> {
+    let (Some(node), Some(summary)) = (world.node(name), rollout.summary(name)) else { return Vec::new() };
+    if !summary.is_member() || (summary.is_complete() && rollout.desired.fault.is_none()) {
+        return Vec::new();
     }
-
-    fn detail(self, detail: impl Into<String>) -> Self {
-        Self { detail: Some(detail.into()).filter(|detail: &String| !detail.is_empty()), ..self }
+    let holds = world.holds(rollout, name);
+    let mut reasons: Vec<_> = holds.iter().map(|hold| remedies::of_hold(rollout, node, hold)).collect();
+    if !summary.runs.is_empty()
+        && let Ok(stored) = work::read(node, &rollout.desired)
+    {
+        let running = stored.record.runs().filter_map(|(package, purpose, run)| {
+            let (RunState::Launched(since), None) = (run.state, &run.failure) else { return None };
+            let reason = Reason::new("Running", purpose.title(package)).since(Some(since));
+            Some(remedies::with_log(reason, rollout.name(), name, package))
+        });
+        let is_grave = |hold: &&Hold| hold.cause.ended_by() == EndedBy::Person || matches!(hold.cause, Cause::Run(_));
+        let place = holds.iter().take_while(is_grave).count();
+        reasons.splice(place..place, running);
     }
-
-    /// A record that was taken over from the Go operator has no times.
-    fn since(self, since: Timestamp) -> Self {
-        Self { since: Some(since).filter(|since| *since > Timestamp::UNIX_EPOCH), ..self }
+    if reasons.is_empty()
+        && let Some(slot) = &summary.lifecycle.slot
+    {
+        reasons.push(Reason::new("Starting", "about to take its next step").since(Some(slot.since)));
     }
-
-    /// Adds a `kubectl` command.
-    fn to(mut self, purpose: &'static str, words: &[&str]) -> Self {
-        let words: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
-        self.remedies.push(Remedy { purpose, command: format!("kubectl {}", words.join(" ")) });
-        self
-    }
+    reasons
 }
 
-/// The commands get pasted into shells, and some of their words come from annotations.
-fn shell_word(word: &str) -> Cow<'_, str> {
-    let is_plain = !word.is_empty() && word.chars().all(|it| it.is_ascii_alphanumeric() || "-_./:=".contains(it));
-    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")).into() }
-}
-
-/// A node and one of its NodeWrights.
-#[derive(Clone, Copy)]
-struct Case<'a> {
-    world: &'a World,
-    rollout: &'a Rollout,
-    resource: &'a Resource,
-    node: &'a NodeView,
-    standing: &'a Standing,
-}
-
-impl<'a> Case<'a> {
-    fn new(world: &'a World, rollout: &'a Rollout, node: &str) -> Option<Self> {
-        let standing = rollout.standing(node).filter(|standing| standing.is_member())?;
-        Some(Self { world, rollout, resource: &rollout.resource, node: world.node(node)?, standing })
-    }
-
-    fn reasons(self) -> Vec<Reason> {
-        if self.standing.is_complete() && self.resource.fault.is_none() {
-            return Vec::new();
-        }
-        let mut reasons = self.halts();
-        let is_halted = !reasons.is_empty();
-        let has_a_record = self.standing.is_held() || self.standing.in_flight || !self.standing.runs.is_empty();
-        if let Some(Ok(ledger)) = has_a_record.then(|| Ledger::read(self.node, self.resource)) {
-            reasons.extend(self.activities(&ledger, is_halted));
-        }
-        if !is_halted && self.standing.slot.is_none() {
-            reasons.extend(self.place_in_line());
-        }
-        reasons.extend(self.lost_dependencies());
-        reasons
-    }
-}
-
-/// What the NodeWright is doing or waiting for on the node, foremost first. Call [`World::allocate`] before.
-pub fn reasons(world: &World, rollout: &Rollout, node: &str) -> Vec<Reason> {
-    Case::new(world, rollout, node).map(Case::reasons).unwrap_or_default()
-}
-
-/// All about one node, whose pods are `workloads`. Call [`World::allocate`] before.
-pub fn explain(world: &World, node: &NodeView, workloads: &[Workload]) -> Explanation {
-    let account = |case: Case| {
-        let mut reasons = case.reasons();
-        reasons.extend(case.slot_holders());
-        reasons.extend(case.pods_in_the_way(workloads));
-        let status = case.standing.status(case.resource, case.rollout.is_complete());
-        Account { name: case.rollout.name().to_owned(), status, reasons }
+/// All about one node, whose pods are `workloads`.
+pub fn explain(mut cache: Cache, name: &str, workloads: &[Workload], now: Timestamp) -> Option<Explanation> {
+    // The node's own plan finds out whether it is an empty new one, which the allocator goes by.
+    let plan = cache.plan_node(name, Some(workloads), now);
+    cache.world.note_plan(&name.into(), plan.watches_workloads, &plan.emptiness);
+    cache.dispatch(now);
+    let (world, node) = (&cache.world, cache.world.node(name)?);
+    let members = world.rollouts().iter().filter_map(|rollout| Some((rollout, rollout.summary(&node.name)?)));
+    let members: Vec<_> = members.filter(|(_, summary)| summary.is_member()).collect();
+    let account = |&(rollout, summary): &(&Rollout, &NodeSummary)| {
+        let mut reasons = reasons(world, rollout, &node.name);
+        let named =
+            nodes_ahead(world, rollout, node).into_iter().chain(pods_ahead(world, rollout, node, summary, workloads));
+        reasons.extend(named.filter(|reason| reason.detail.is_some()));
+        let status = summary.status(&rollout.desired, rollout.is_complete());
+        Account { name: rollout.name().to_owned(), status, reasons }
     };
-    let cases: Vec<_> = world.rollouts().iter().filter_map(|rollout| Case::new(world, rollout, &node.name)).collect();
-    let notes = runtime_required_taint(world, node, &cases).into_iter().chain(lasting_cordon(node, &cases)).collect();
-    Explanation { node: node.name.to_string(), node_wrights: cases.into_iter().map(account).collect(), notes }
-}
-
-fn runtime_required_taint(world: &World, node: &NodeView, cases: &[Case]) -> Option<Reason> {
-    let found = node.taints.iter().find(|it| world.settings.is_runtime_required(it))?;
-    let reason = Reason::new("RuntimeRequiredTaint", format!("the taint {} keeps workloads off", taint::format(found)));
-    let gating = cases.iter().filter(|case| case.resource.spec.runtime_required && case.standing.selected);
-    Some(match gating.map(|case| case.rollout.name()).collect::<Vec<_>>().as_slice() {
-        [] => reason
-            .detail("no NodeWright with runtimeRequired selects this node, so nothing will remove it")
-            .to("remove it", &["taint", "node", &node.name, &format!("{}:{}-", found.key, found.effect)]),
-        names => reason.detail(format!("it goes once these are complete here: {}", names.join(", "))),
+    let notes = runtime_required_taint(world, node, &members).into_iter().chain(lasting_cordon(node, &members));
+    Some(Explanation {
+        node: name.to_owned(),
+        node_wrights: members.iter().map(account).collect(),
+        notes: notes.collect(),
     })
 }
 
-fn lasting_cordon(node: &NodeView, cases: &[Case]) -> Option<Reason> {
+/// The nodes that this one queues behind. Apart from the other reasons, since it takes a look at every node.
+fn nodes_ahead(world: &World, rollout: &Rollout, node: &NodeView) -> Vec<Reason> {
+    let compartment = match rollout.wait(&node.name) {
+        Some(Cause::Budget { compartment, .. } | Cause::Batch { compartment }) => compartment,
+        Some(Cause::MaxUnavailable { .. }) => {
+            let out = world.nodes().filter(|node| node.is_out()).map(|node| &node.name);
+            return vec![Reason::new("NodesOut", "cordoned or not Ready").naming(out)];
+        }
+        _ => return Vec::new(),
+    };
+    let has_slot = |it: &NodeSummary| it.lifecycle.slot.as_ref().is_some_and(|slot| slot.compartment == **compartment);
+    let holders = |failed| {
+        rollout.members().filter(move |(_, it)| has_slot(it) && it.lifecycle.failed == failed).map(|(node, _)| &**node)
+    };
+    let failed = Reason::new("FailedSlotHolders", "failed nodes keep their slots")
+        .to("try them again", &["nodewright", "retry", rollout.name()])
+        .to("leave one out and free its slot", &["nodewright", "node", "ignore", holders(true).next().unwrap_or("")]);
+    vec![Reason::new("SlotHolders", "slots are in use").naming(holders(false)), failed.naming(holders(true))]
+}
+
+/// What only the node's pods show: those that its drain waits for, or will have to.
+fn pods_ahead(
+    world: &World,
+    rollout: &Rollout,
+    node: &NodeView,
+    summary: &NodeSummary,
+    pods: &[Workload],
+) -> Vec<Reason> {
+    let (drain, namespace) = (rollout.desired.spec.drain(), &world.settings.namespace);
+    let mut reasons = Vec::new();
+    if summary.is_outstanding() {
+        let inherited =
+            pods.iter().filter(|it| it.is_package_pod(namespace) && !it.labels.contains(RUN_LABEL) && !it.finished);
+        reasons.push(
+            Reason::new("InheritedPods", "pods of the Go operator still run").naming(inherited.map(Workload::path)),
+        );
+    }
+    let verdicts =
+        pods.iter().filter(|pod| !world.is_protected(rollout, pod)).map(|pod| (pod, verdict(pod, &drain, namespace)));
+    if summary.lifecycle.phase == Phase::Draining {
+        let leaving = verdicts.filter(|(_, verdict)| *verdict == Verdict::Await).map(|(pod, _)| pod.path());
+        reasons.push(Reason::new("Terminating", "waiting for pods to shut down").naming(leaving));
+    } else if summary.work.need == Need::Drain && !summary.has_begun() {
+        for (pod, verdict) in verdicts {
+            let Verdict::Block(reason) = verdict else { continue };
+            let blocker =
+                Blocker { namespace: pod.namespace.clone(), name: pod.name.clone(), reason, detail: String::new() };
+            let reason = remedies::of_hold(rollout, node, &Cause::DrainBlocked(blocker.into()).into());
+            reasons.push(Reason { summary: format!("its drain will be blocked by {}", pod.path()), ..reason });
+        }
+    }
+    reasons
+}
+
+fn runtime_required_taint(world: &World, node: &NodeView, members: &[(&Rollout, &NodeSummary)]) -> Option<Reason> {
+    let found = node.taints.iter().find(|it| world.settings.is_runtime_required(it))?;
+    let reason = Reason::new("RuntimeRequiredTaint", format!("the taint {} keeps workloads off", taint::format(found)));
+    let gating = members.iter().filter(|(it, summary)| it.desired.spec.runtime_required && summary.placement.selected);
+    Some(match gating.map(|(rollout, _)| rollout.name()).collect::<Vec<_>>().as_slice() {
+        [] => reason
+            .detail("no NodeWright with runtimeRequired selects this node, so nothing will remove it")
+            .to("remove it", &["taint", "node", &node.name, &format!("{}:{}-", found.key, found.effect)]),
+        names => reason.detail(&format!("it goes once these are complete here: {}", names.join(", "))),
+    })
+}
+
+fn lasting_cordon(node: &NodeView, members: &[(&Rollout, &NodeSummary)]) -> Option<Reason> {
     let summary = match () {
         () if !node.unschedulable => return None,
         () if node.annotations.contains(keys::RUNTIME_REQUIRED_CORDON) => "cordoned by runtimeRequiredCordonAfter",
-        () if cases.iter().any(|case| case.standing.cordon) => return None,
+        () if members.iter().any(|(_, summary)| summary.lifecycle.cordon) => return None,
         () => "cordoned by someone else",
     };
     let reason = Reason::new("Cordon", summary).detail("the operator never lifts this cordon");
     // Lifting it under a drain would only let pods in to be evicted.
-    let is_at_work = cases.iter().any(|case| case.standing.is_held());
+    let is_at_work = members.iter().any(|(_, summary)| summary.is_engaged());
     Some(if is_at_work { reason } else { reason.to("lift it", &["uncordon", &node.name]) })
-}
-
-/// The first few, and how many more there are.
-pub fn some_of<T: AsRef<str>>(names: &[T], most: usize) -> String {
-    let shown: Vec<_> = names.iter().take(most).map(AsRef::as_ref).collect();
-    match names.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_suggested_command_quotes_what_a_shell_would_obey() {
-        let reason = Reason::new("", "").to("", &["delete", "pod", "a; reboot", "it's", "", "-n", "team-1"]);
-        assert_eq!(reason.remedies[0].command, r"kubectl delete pod 'a; reboot' 'it'\''s' '' -n team-1");
-    }
 }

@@ -1,100 +1,146 @@
-//! What the operator will do to a cluster, found by running its own plans on a copy in which every step passes at once.
+//! What the operator will do to a cluster, found by reconciling a copy in which every step passes at once.
 
-mod obstacles;
-mod rehearsal;
-#[cfg(test)]
-mod tests;
+mod cluster;
+mod outcome;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use nodewright_types::{InterruptType, Stage};
-use serde::Serialize;
 
-pub use obstacles::{BlockingPod, DisruptionBudget, Obstacle};
+use self::cluster::Cluster;
+pub use self::{
+    cluster::DisruptionBudget,
+    outcome::{BlockingPod, Forecast, NodeForecast},
+};
+use crate::{
+    cache::Cache,
+    hold::Cause,
+    observed::{Name, Workload},
+    reconcile::{Reconcile, Step},
+};
 
-use crate::{observed::Workload, world::World};
+/// Far more steps than the longest chain of packages takes.
+const MAX_ROUNDS: usize = 10_000;
 
-/// What one NodeWright will do.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Forecast {
-    pub selected: usize,
-    /// The nodes on which something runs.
-    pub nodes: BTreeMap<String, NodeForecast>,
-    /// The nodes that start together, if all take equally long.
-    pub waves: Vec<BTreeSet<String>>,
-    /// The pods that hold a drain up. The rest of the forecast takes it that they go.
-    pub blocking_pods: Vec<BlockingPod>,
-    /// When a maintenance window first lets the drains start, if that is not now.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub window_opens: Option<Timestamp>,
-    /// The nodes that stay incomplete, by what they wait for.
-    pub unfinished: BTreeMap<String, Vec<String>>,
-}
+/// A node that waits for something that never comes may still ask to be woken, as at the end of each window.
+const MAX_IDLE_WAVES: usize = 20;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct NodeForecast {
-    /// Each package's stages, in the order that they run.
-    pub stages: BTreeMap<String, Vec<Stage>>,
-    pub drains: usize,
-    /// The pods that are there now. Those that other drains move there are not foreseen.
-    pub evictions: usize,
-    pub interrupts: Vec<InterruptType>,
-}
-
+/// A fault of the planner, which would also keep the operator busy for ever.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("the plans for node {0} never come to rest")]
 pub struct Restless(String);
 
-impl Forecast {
-    pub fn drains(&self) -> usize {
-        self.nodes.values().map(|node| node.drains).sum()
-    }
-
-    pub fn evictions(&self) -> usize {
-        self.nodes.values().map(|node| node.evictions).sum()
-    }
-
-    pub fn reboots(&self) -> usize {
-        self.interrupts().filter(|interrupt| *interrupt == InterruptType::Reboot).count()
-    }
-
-    pub fn interrupts(&self) -> impl Iterator<Item = InterruptType> {
-        self.nodes.values().flat_map(|node| node.interrupts.iter().copied())
-    }
-
-    /// How many nodes run each sequence of stages, by package.
-    pub fn stages(&self) -> BTreeMap<(&str, &[Stage]), usize> {
-        let mut counts = BTreeMap::new();
-        for (package, stages) in self.nodes.values().flat_map(|node| &node.stages) {
-            *counts.entry((package.as_str(), stages.as_slice())).or_default() += 1;
-        }
-        counts
-    }
-}
-
-/// The forecast for each NodeWright in `world`, by name. Work that is under way counts as still to come.
+/// The forecast for each NodeWright in `cache`, by name. Work that is under way counts as still to come.
 pub fn forecast(
-    mut world: World,
-    mut workloads: Vec<Workload>,
+    cache: Cache,
+    workloads: Vec<Workload>,
     budgets: &[DisruptionBudget],
     now: Timestamp,
 ) -> Result<BTreeMap<String, Forecast>, Restless> {
-    let mut forecasts = BTreeMap::new();
-    for rollout in world.rollouts() {
-        let blocking_pods = obstacles::find(&world, rollout, &workloads, budgets);
-        let forecast = Forecast { selected: rollout.members().count(), blocking_pods, ..Forecast::default() };
-        forecasts.insert(rollout.name().to_owned(), forecast);
+    let mut run = Rehearsal { cluster: Cluster::new(cache, workloads, budgets, now), alarms: BTreeMap::new() };
+    // The nodes at work keep their slots until the first grants are made, and so belong to the first wave.
+    let due = run.take_due();
+    run.settle(due, false)?;
+    run.cluster.cache.world.wake_all();
+    let mut idle = 0;
+    while idle < MAX_IDLE_WAVES {
+        run.cluster.store_batches();
+        let (due, window) = run.cluster.cache.dispatch(run.cluster.now);
+        run.note_closed_windows();
+        let has_moved = run.settle(due.nodes, true)?;
+        idle = if run.cluster.end_wave() { 0 } else { idle + 1 };
+        if has_moved {
+            continue;
+        }
+        // Nodes that get no slot while a pod is there wait until all others are done.
+        let nodes: Vec<_> = run.cluster.cache.world.nodes().map(|node| node.name.clone()).collect();
+        if run.cluster.end_blocking_pods(&nodes, false) {
+            idle = 0;
+        } else if !run.let_time_pass(window) {
+            break;
+        }
+    }
+    Ok(run.finish())
+}
+
+struct Rehearsal<'a> {
+    cluster: Cluster<'a>,
+    /// When each node asked to be reconciled again.
+    alarms: BTreeMap<Name, Timestamp>,
+}
+
+impl Rehearsal<'_> {
+    fn take_due(&mut self) -> BTreeSet<Name> {
+        std::mem::take(&mut self.cluster.cache.world.due).nodes
     }
 
-    // A pod that a PodDisruptionBudget guards is evicted in the end. The others end or are deleted by their owners.
-    let blocking = forecasts.values().flat_map(|forecast| &forecast.blocking_pods);
-    let gone: BTreeSet<_> =
-        blocking.filter(|it| it.obstacle != Obstacle::PodDisruptionBudget).map(|it| &it.pod).collect();
-    workloads.retain(|pod| gone.is_empty() || !gone.contains(&pod.path()));
-    for query in world.protection_queries().map(|(_, query)| query.to_owned()).collect::<Vec<_>>() {
-        world.list_protected(&query, []);
+    /// Reconciles nodes until none has anything to do without a new slot. Tells whether anything changed.
+    fn settle(&mut self, mut due: BTreeSet<Name>, pods_finish: bool) -> Result<bool, Restless> {
+        let (changes, mut seen) = (self.cluster.changes, BTreeSet::new());
+        for _ in 0..MAX_ROUNDS {
+            for node in &due {
+                self.reconcile(node);
+                if pods_finish {
+                    self.cluster.play_kubelet(node);
+                }
+            }
+            seen.append(&mut due);
+            due = self.take_due();
+            // Only now, since another NodeWright may evict the pod that this one waits for.
+            if due.is_empty() && pods_finish {
+                self.cluster.end_blocking_pods(&std::mem::take(&mut seen), true);
+                due = self.take_due();
+            }
+            if due.is_empty() {
+                return Ok(self.cluster.changes != changes);
+            }
+        }
+        Err(Restless(due.first().map(ToString::to_string).unwrap_or_default()))
     }
-    rehearsal::Rehearsal::new(world, workloads, forecasts, now).run()
+
+    fn reconcile(&mut self, node: &Name) {
+        let (mut reconcile, mut replies) = (Reconcile::node(node.clone(), None), Vec::new());
+        self.alarms.remove(node);
+        loop {
+            match reconcile.step(&mut self.cluster.cache, replies, self.cluster.now) {
+                Step::Send(requests) => replies = requests.into_iter().map(|it| self.cluster.answer(it)).collect(),
+                Step::Done(wake_at) => return self.alarms.extend(wake_at.map(|at| (node.clone(), at))),
+                Step::Failed(_) => return,
+            }
+        }
+    }
+
+    fn note_closed_windows(&mut self) {
+        for rollout in self.cluster.cache.world.rollouts().iter().filter(|it| !it.desired.windows.is_empty()) {
+            let opens =
+                rollout.waits.values().find_map(|it| if let Cause::Window { opens } = it { *opens } else { None });
+            let forecast = self.cluster.forecasts.entry(rollout.name().to_owned()).or_default();
+            forecast.window_opens = forecast.window_opens.or(opens);
+        }
+    }
+
+    /// Skips to the end of a soak or a backoff, or to the next window. A failed node's retry is a day away, and no
+    /// more likely to pass than its last.
+    fn let_time_pass(&mut self, window: Option<Timestamp>) -> bool {
+        let world = &mut self.cluster.cache.world;
+        let has_failed =
+            |node: &Name| world.rollouts().iter().filter_map(|it| it.summary(node)).any(|it| it.lifecycle.failed);
+        self.alarms.retain(|node, _| !has_failed(node));
+        let Some(next) = self.alarms.values().copied().chain(window).min() else { return false };
+        self.cluster.now = self.cluster.now.max(next);
+        self.alarms.extract_if(.., |_, at| *at <= next).for_each(|(node, _)| world.wake_node(&node));
+        true
+    }
+
+    fn finish(self) -> BTreeMap<String, Forecast> {
+        let (world, mut forecasts) = (&self.cluster.cache.world, self.cluster.forecasts);
+        for rollout in world.rollouts() {
+            let unfinished = &mut forecasts.entry(rollout.name().to_owned()).or_default().unfinished;
+            for (node, _) in rollout.members().filter(|(_, summary)| summary.is_outstanding()) {
+                let cause = world.holds(rollout, node).first().map(|hold| hold.cause.to_string());
+                unfinished.entry(cause.unwrap_or_default()).or_default().push(node.to_string());
+            }
+        }
+        forecasts
+    }
 }

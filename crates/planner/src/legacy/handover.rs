@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use nodewright_types::{BatchState, NodeState, NodeWrightStatus, State, Status, keys, version};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{observed::StringMap, record::InheritedCopy};
 
+/// The NodeWright annotation that holds it.
 pub const ANNOTATION: &str = "nodewright.nvidia.com/handover";
 
 /// Keeps the annotation far below the 256 KiB that an object's annotations may have. Other nodes go by their pods.
@@ -23,6 +24,7 @@ pub(crate) fn is_due(annotations: &StringMap) -> bool {
     annotations.get(keys::VERSION).is_some_and(is_go_version) && !annotations.contains(ANNOTATION)
 }
 
+/// The part of the Go operator's status that its work in progress depends on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Handover {
@@ -62,15 +64,14 @@ impl Handover {
             batch_states: (status.compartment_statuses.iter())
                 .filter_map(|(name, compartment)| Some((name.clone(), compartment.batch_state?)))
                 .collect(),
-            copy: Some(copy).filter(|_| !status.node_state.is_empty()),
+            copy: (!status.node_state.is_empty()).then_some(copy),
         }
     }
 
     /// The handover of a NodeWright, whether or not it has been kept yet.
-    pub(crate) fn of(annotations: &StringMap, status: &Value, uid: &str, generation: i64) -> Self {
+    pub(crate) fn of(annotations: &StringMap, status: Option<&NodeWrightStatus>, uid: &str, generation: i64) -> Self {
         if is_due(annotations) {
-            let status = NodeWrightStatus::deserialize(status);
-            return status.map(|status| Self::from_status(&status, uid, generation)).unwrap_or_default();
+            return status.map(|status| Self::from_status(status, uid, generation)).unwrap_or_default();
         }
         annotations.get(ANNOTATION).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }

@@ -7,7 +7,13 @@ use nodewright_types::{
     names,
 };
 
-use super::{handover, link, ownership};
+use super::handover;
+
+/// The twin's annotation that says what the mirror last gave it.
+pub const STAMP: &str = "nodewright.nvidia.com/mirrored-content";
+
+/// A policy has no status, so this annotation remembers that its present spec has had a twin.
+pub(super) const TWIN_SEEN: &str = "nodewright.nvidia.com/twin-seen";
 
 pub(super) type Map = BTreeMap<String, String>;
 
@@ -37,9 +43,9 @@ const BOOKKEEPING: [&str; 7] = [
     keys::MIRRORED_FROM,
     keys::MIRRORED_GENERATION,
     keys::LEGACY_MIGRATED_AT,
-    ownership::STAMP,
+    STAMP,
     handover::ANNOTATION,
-    link::TWIN_SEEN,
+    TWIN_SEEN,
 ];
 
 /// The legacy object's labels or annotations as the twin gets them.

@@ -6,14 +6,17 @@ mod link;
 mod metadata;
 mod ownership;
 mod patch;
+mod remembering;
 mod salvage;
 mod status;
 pub mod takeover;
 pub mod twin;
 
 pub use self::{
-    link::{Link, Note, Remembering, release},
-    ownership::{Legacy, Owner, STAMP, Specified, is_claimed, owner},
+    link::Link,
+    metadata::STAMP,
+    ownership::{Legacy, Owner, Specified, is_claimed, owner},
+    remembering::{Note, Remembering, release},
     salvage::salvage,
     status::MIRRORED,
 };

@@ -7,17 +7,17 @@ use nodewright_types::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
-use super::metadata::Digests;
-
-/// The twin's annotation that holds its [`Stamp`].
-pub const STAMP: &str = "nodewright.nvidia.com/mirrored-content";
+use super::metadata::{Digests, STAMP};
 
 /// A kind on either side of the mirror.
 pub trait Specified: Resource<DynamicType = ()> + Clone + std::fmt::Debug + Serialize + DeserializeOwned {
+    /// Its spec.
     type Spec: Clone + Serialize;
 
+    /// A new object.
     fn with_spec(name: &str, spec: Self::Spec) -> Self;
 
+    /// Its spec.
     fn spec(&self) -> &Self::Spec;
 
     /// Equal for specs that mean the same.
@@ -26,6 +26,7 @@ pub trait Specified: Resource<DynamicType = ()> + Clone + std::fmt::Debug + Seri
 
 /// A kind of the `skyhook.nvidia.com` group.
 pub trait Legacy: Specified {
+    /// The kind that it is mirrored to.
     type Twin: Specified<Spec = Self::Spec>;
 }
 
@@ -93,6 +94,7 @@ pub enum Owner {
     Foreign,
 }
 
+/// Where the spec of this pair is edited.
 pub fn owner<L: Legacy>(legacy: &L, twin: &L::Twin) -> Owner {
     if twin.annotations().get(keys::MIRRORED_FROM) != legacy.meta().name.as_ref() {
         return Owner::Foreign;

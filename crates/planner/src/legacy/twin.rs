@@ -7,19 +7,22 @@ use nodewright_types::keys;
 
 use super::{
     Legacy, Owner, Specified,
-    link::Remembering,
-    metadata::{self, Map},
+    metadata::{self, Map, STAMP},
     owner,
-    ownership::{STAMP, Stamp},
+    ownership::Stamp,
     patch::Guarded,
+    remembering::Remembering,
 };
 
 /// The field manager of the mirror's writes.
 pub const FIELD_MANAGER: &str = "nodewright-mirror";
 
+/// A write to the twin.
 #[derive(Clone, Debug, PartialEq)]
 pub enum TwinWrite<Twin> {
+    /// It has yet to exist.
     Create(Twin),
+    /// It lags the legacy object.
     Patch(Patch),
 }
 
@@ -44,7 +47,7 @@ fn create<L: Remembering>(legacy: &L) -> L::Twin {
         annotations: metadata::digests(&annotations),
     };
     annotations.extend(bookkeeping(legacy, &stamp));
-    annotations.extend(legacy.bequest());
+    annotations.extend(legacy.handover());
     let mut twin = L::Twin::with_spec(&legacy.name_any(), legacy.spec().clone());
     *twin.labels_mut() = labels;
     *twin.annotations_mut() = annotations;

@@ -1,13 +1,17 @@
 //! Emptying a node of its workloads.
 
 use jiff::SignedDuration;
-use nodewright_types::{DrainSettings, NodeWrightSpec, duration, selector};
+use nodewright_types::{DrainSettings, duration};
 
-use super::{Eviction, Timing, Visit};
+use super::{
+    context::Context,
+    plan::{Eviction, NodePlan, Timing},
+};
 use crate::{
     event::EventKind,
-    ledger::{Blocker, BlockerReason},
+    hold::{Blocker, BlockerReason, Cause, Hold},
     observed::Workload,
+    stored::StoredState,
     time,
 };
 
@@ -20,12 +24,17 @@ const MAX_BLOCKERS: usize = 20;
 /// What a drain does about a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
+    /// It stays through the interrupt.
     Leave,
+    /// It is on its way out.
     Await,
+    /// It may not be removed.
     Block(BlockerReason),
+    /// It is evicted.
     Evict,
 }
 
+/// For a pod that is not protected.
 pub fn verdict(pod: &Workload, drain: &DrainSettings, operator_namespace: &str) -> Verdict {
     let is_exempt_daemon = drain.ignore_daemon_sets && pod.controller.as_deref() == Some("DaemonSet");
     if pod.finished || pod.is_package_pod(operator_namespace) || pod.tolerates_cordon || is_exempt_daemon || pod.mirror
@@ -42,91 +51,115 @@ pub fn verdict(pod: &Workload, drain: &DrainSettings, operator_namespace: &str) 
     }
 }
 
-/// Whether the pod must end by itself before its node is drained.
-pub fn is_protected(pod: &Workload, spec: &NodeWrightSpec, operator_namespace: &str) -> bool {
-    let labels = &spec.pod_non_interrupt_labels;
-    let counts = !pod.finished && !pod.is_package_pod(operator_namespace);
-    counts && !selector::is_empty(labels) && selector::matches(labels, |key| pod.labels.get(key))
+fn verdict_on(cx: &Context, pod: &Workload) -> Verdict {
+    verdict(pod, &cx.desired.spec.drain(), &cx.world.settings.namespace)
 }
 
-impl Visit<'_, '_> {
-    /// Returns whether the node is drained: its pods are gone, not just told to go.
-    pub(super) fn drain(&mut self, workloads: &[Workload]) -> bool {
-        let (settings, namespace, now) =
-            (self.resource.spec.drain(), &self.pass.world.settings.namespace, self.pass.now);
-        let verdicts = workloads.iter().map(|pod| (pod, verdict(pod, &settings, namespace)));
-        let mut left: Vec<_> = verdicts.filter(|(_, verdict)| *verdict != Verdict::Leave).collect();
-        if left.is_empty() {
-            let took = self.ledger.drain_start.map(|start| now.duration_since(start));
-            self.pass.plan.timings.extend(took.map(|took| Timing::Drain { took, finished: true }));
-            self.require_fresh_reads();
-            return true;
-        }
-        (self.is_draining, self.pass.plan.watches_workloads) = (true, true);
-        if self.ledger.drain_start.is_none() {
-            self.ledger.drain_start = Some(now);
-            let note = format!("draining node [{}] for [nodewright:{}]", self.node.name, self.resource.name);
-            self.event(EventKind::DRAINING, &note);
-        }
-        let may_evict = !self.has_drain_timed_out(settings.timeout);
-        left.sort_by_key(|(pod, _)| (&pod.namespace, &pod.name));
-        let blockers = left.into_iter().filter_map(|(pod, verdict)| {
-            let (reason, detail) = match verdict {
-                Verdict::Block(reason) => (reason, String::new()),
-                Verdict::Evict => self.evict(pod, &settings, may_evict)?,
-                Verdict::Leave | Verdict::Await => return None,
-            };
-            Some(Blocker { namespace: pod.namespace.clone(), name: pod.name.clone(), reason, detail })
-        });
-        self.ledger.blockers = blockers.collect();
-        self.ledger.blockers.truncate(MAX_BLOCKERS);
-        false
-    }
+/// Whether its pods are gone, not just told to go.
+pub(super) fn is_drained(cx: &Context, workloads: &[Workload]) -> bool {
+    workloads.iter().all(|pod| !cx.world.is_protected(cx.rollout, pod) && verdict_on(cx, pod) == Verdict::Leave)
+}
 
-    fn has_drain_timed_out(&mut self, timeout: Option<SignedDuration>) -> bool {
-        let (now, node) = (self.pass.now, self.node);
-        let deadline = self.ledger.drain_start.zip(timeout).map(|(start, timeout)| time::after(start, timeout));
-        deadline.into_iter().filter(|deadline| *deadline > now).for_each(|deadline| self.pass.plan.wake_by(deadline));
-        let timed_out = deadline.is_some_and(|deadline| deadline <= now);
-        let was_timed_out =
-            self.ledger.record.outage.as_mut().is_some_and(|it| std::mem::replace(&mut it.drain_timed_out, timed_out));
-        if let Some(took) = timeout.filter(|_| timed_out && !was_timed_out) {
-            self.pass.plan.timings.push(Timing::Drain { took, finished: false });
-            let note = format!("drain timed out after {} on node [{}]", duration::format(took), node.name);
-            self.event(EventKind::DRAIN_TIMEOUT, &note);
-        }
-        timed_out
-    }
+/// Whether rebooting the node would disturb nobody.
+pub(super) fn is_empty(cx: &Context, workloads: &[Workload]) -> bool {
+    is_drained(cx, workloads)
+}
 
-    /// Evicts the pod unless that was refused a moment ago. Returns the last refusal.
-    fn evict(&mut self, pod: &Workload, settings: &DrainSettings, may_evict: bool) -> Option<(BlockerReason, String)> {
-        let refusal = self.pass.world.eviction_refusal(&self.node.name, &pod.uid);
-        let retry_at =
-            refusal.map(|it| time::after(it.at, time::backoff(FIRST_EVICTION_RETRY, LONGEST_EVICTION_RETRY, it.count)));
-        match retry_at.filter(|retry_at| *retry_at > self.pass.now) {
-            _ if !may_evict => {}
-            Some(retry_at) => self.pass.plan.wake_by(retry_at),
-            None if self.pass.plan.evictions.iter().any(|planned| planned.uid == pod.uid) => {}
-            None => {
-                self.require_fresh_reads();
-                self.pass.plan.evictions.push(Eviction {
-                    namespace: pod.namespace.clone(),
-                    name: pod.name.clone(),
-                    uid: pod.uid.clone(),
-                    grace_period_seconds: settings.grace_period_seconds,
-                    delete: settings.disable_eviction,
-                });
+/// The node's pods, once none is protected: the watch of protected pods may lag. `None` until they have been read.
+pub(super) fn look_at_pods<'a>(cx: &Context<'a>, plan: &mut NodePlan) -> Result<Option<&'a [Workload]>, Hold> {
+    let Some(workloads) = cx.workloads.or_else(|| cx.fresh_workloads(plan)) else { return Ok(None) };
+    let Some(pod) = workloads.iter().find(|pod| cx.world.is_protected(cx.rollout, pod)) else {
+        return Ok(Some(workloads));
+    };
+    plan.watches_workloads = true;
+    Err(Cause::ProtectedPod { node: cx.node.name.clone(), pod: pod.path().into() }.into())
+}
+
+/// What a node that is being drained waits for.
+pub(super) fn hold(cx: &Context, stored: &StoredState) -> Hold {
+    let timed_out = stored.record.has_drain_timed_out();
+    let timeout = if timed_out { None } else { cx.desired.spec.drain().timeout };
+    let until = stored.drain_start.zip(timeout).map(|(start, timeout)| time::after(start, timeout));
+    Hold { cause: Cause::Draining { timed_out }, since: stored.drain_start, until }
+}
+
+/// Evicts what may be evicted now, and holds until the node is drained.
+pub(super) fn evict(
+    cx: &Context,
+    stored: &mut StoredState,
+    workloads: &[Workload],
+    plan: &mut NodePlan,
+) -> Result<(), Hold> {
+    let mut left: Vec<_> = workloads.iter().filter(|pod| verdict_on(cx, pod) != Verdict::Leave).collect();
+    if left.is_empty() {
+        let took = stored.drain_start.map(|start| cx.now.duration_since(start));
+        plan.timings.extend(took.map(|took| Timing::Drain { took, finished: true }));
+        plan.require_fresh_reads(&cx.desired.name);
+        return Ok(());
+    }
+    plan.watches_workloads = true;
+    keep_time(cx, stored, plan);
+    left.sort_by_key(|pod| (&pod.namespace, &pod.name));
+    let mut blockers = Vec::new();
+    for pod in left {
+        let blocked = match verdict_on(cx, pod) {
+            Verdict::Block(reason) => Some((reason, String::new())),
+            Verdict::Leave | Verdict::Await => None,
+            Verdict::Evict => {
+                if !stored.record.has_drain_timed_out() {
+                    evict_when_due(cx, pod, plan);
+                }
+                last_refusal(cx, stored, pod)
             }
-        }
-        // A new leader knows of a refusal only from the Node.
-        let is_refusal =
-            |it: &&Blocker| matches!(it.reason, BlockerReason::PodDisruptionBudget | BlockerReason::EvictionRefused);
-        let recorded = self
-            .ledger
-            .blockers
-            .iter()
-            .filter(is_refusal)
-            .find(|it| it.namespace == pod.namespace && it.name == pod.name);
-        refusal.map(|it| (it.reason, it.detail.clone())).or(recorded.map(|it| (it.reason, it.detail.clone())))
+        };
+        let (namespace, name) = (pod.namespace.clone(), pod.name.clone());
+        blockers.extend(blocked.map(|(reason, detail)| Blocker { namespace, name, reason, detail }));
     }
+    blockers.truncate(MAX_BLOCKERS);
+    stored.blockers = blockers;
+    Err(hold(cx, stored))
+}
+
+/// Starts the drain's clock, and notes when it has run out.
+fn keep_time(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan) {
+    let node = &cx.node.name;
+    if stored.drain_start.is_none() {
+        cx.event(plan, EventKind::DRAINING, &format!("draining node [{node}] for [nodewright:{}]", cx.desired.name));
+    }
+    let start = *stored.drain_start.get_or_insert(cx.now);
+    let passed = cx.desired.spec.drain().timeout.filter(|timeout| time::after(start, *timeout) <= cx.now);
+    if let (Some(took), false) = (passed, stored.record.has_drain_timed_out()) {
+        plan.timings.push(Timing::Drain { took, finished: false });
+        let note = format!("drain timed out after {} on node [{node}]", duration::format(took));
+        cx.event(plan, EventKind::DRAIN_TIMEOUT, &note);
+    }
+    stored.record.outage.iter_mut().for_each(|outage| outage.drain_timed_out = passed.is_some());
+}
+
+fn evict_when_due(cx: &Context, pod: &Workload, plan: &mut NodePlan) {
+    let refusal = cx.world.eviction_refusal(&cx.node.name, &pod.uid);
+    let backoff = |count| time::backoff(FIRST_EVICTION_RETRY, LONGEST_EVICTION_RETRY, count);
+    if let Some(due) = refusal.map(|it| time::after(it.at, backoff(it.count))).filter(|due| *due > cx.now) {
+        plan.wake_by(due);
+    } else if !plan.evictions.iter().any(|planned| planned.uid == pod.uid) {
+        let settings = cx.desired.spec.drain();
+        plan.require_fresh_reads(&cx.desired.name);
+        plan.evictions.push(Eviction {
+            namespace: pod.namespace.clone(),
+            name: pod.name.clone(),
+            uid: pod.uid.clone(),
+            grace_period_seconds: settings.grace_period_seconds,
+            delete: settings.disable_eviction,
+        });
+    }
+}
+
+/// A new leader knows of a refusal only from the Node.
+fn last_refusal(cx: &Context, stored: &StoredState, pod: &Workload) -> Option<(BlockerReason, String)> {
+    let is_refusal = |it: &&Blocker| {
+        matches!(it.reason, BlockerReason::PodDisruptionBudget | BlockerReason::EvictionRefused)
+            && (&it.namespace, &it.name) == (&pod.namespace, &pod.name)
+    };
+    let known = cx.world.eviction_refusal(&cx.node.name, &pod.uid).map(|it| (it.reason, it.detail.clone()));
+    known.or_else(|| stored.blockers.iter().find(is_refusal).map(|it| (it.reason, it.detail.clone())))
 }

@@ -1,135 +1,97 @@
-//! What a node carries for all its NodeWrights together: the runtime-required taint, labels and autoscaler marks.
+//! What a node carries for all its NodeWrights together: the runtime-required taint, and its overall status.
 
-use std::collections::BTreeMap;
+use jiff::Timestamp;
+use nodewright_types::{
+    Status,
+    keys::{self, Prefix},
+};
 
-use nodewright_types::{Status, keys};
-
-use super::{Pass, cleanup, owes_uninstall};
+use super::outage::Outage;
 use crate::{
-    legacy::takeover,
     observed::NodeView,
-    resource::Resource,
+    patch::Draft,
+    settings::Settings,
     time,
     world::{Rollout, World},
 };
 
-/// How cluster-autoscaler and Karpenter are told to leave a node alone.
-const SCALE_DOWN_GUARDS: [&str; 2] =
-    ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"];
+const TOUCHED: &str = "nodewright.nvidia.com/touched";
 
-/// The guards that we set, each with the value that it replaced.
-const OUR_GUARDS: &str = "nodewright.nvidia.com/scaleDownGuards";
-
-fn gates(resource: &Resource, node: &NodeView) -> bool {
-    resource.spec.runtime_required && !resource.deleting && resource.selects(node)
+fn is_touched<'a>(mut annotations: impl Iterator<Item = &'a str>) -> bool {
+    annotations.any(|key| Prefix::split(key).is_some())
 }
 
-/// Whether a NodeWright that is being deleted is the last one behind the node's taint.
-pub(crate) fn awaits_taint_removal(world: &World, rollout: &Rollout, node: &NodeView) -> bool {
-    let resource = &rollout.resource;
-    resource.deleting
-        && resource.spec.runtime_required
-        && resource.selects(node)
-        && node.taints.iter().any(|taint| world.settings.is_runtime_required(taint))
-        && !world.rollouts().iter().any(|other| gates(&other.resource, node))
+/// Runs before anything else is drafted, so the taint and its marker are in the first write to the node.
+pub(super) fn taint_new_node(world: &World, node: &NodeView, draft: &mut Draft) {
+    let is_wanted = world.rollouts().iter().any(|rollout| rollout.desired.taints_new(node));
+    if is_wanted && !is_touched(node.annotations.keys()) && add_runtime_required_taint(&world.settings, draft) {
+        draft.set_flag(&keys::auto_taint(&world.settings.runtime_required_taint.key), true);
+    }
 }
 
-impl Pass<'_> {
-    /// Runs before anything else is drafted, so the taint and its marker are in the first write to the node.
-    pub(super) fn gate_new_node(&mut self) {
-        let node = self.node;
-        let asks = |resource: &Resource| {
-            resource.spec.auto_taint_new_nodes && resource.fault.is_none() && gates(resource, node)
-        };
-        let is_wanted = self.world.rollouts().iter().any(|rollout| asks(&rollout.resource));
-        if is_wanted
-            && !cleanup::is_touched(&self.draft)
-            && !takeover::is_ignored(node)
-            && self.add_runtime_required_taint()
-        {
-            self.draft.set_flag(&keys::auto_taint(&self.world.settings.runtime_required_taint.key), true);
-        }
+/// A node that has been managed is never new again. Runs last, when all else has been removed.
+pub(super) fn stay_touched(node: &NodeView, draft: &mut Draft) {
+    if !is_touched(draft.annotation_keys()) && is_touched(node.annotations.keys()) {
+        draft.set_flag(TOUCHED, true);
     }
+}
 
-    /// Returns whether it had to be added.
-    pub(super) fn add_runtime_required_taint(&mut self) -> bool {
-        let (settings, taints) = (&self.world.settings, &mut self.draft.taints);
-        let ours = &settings.runtime_required_taint;
-        // The API server allows one taint per key and effect.
-        let is_gated = taints
-            .iter()
-            .any(|it| settings.is_runtime_required(it) || (it.key == ours.key && it.effect == ours.effect));
-        taints.extend((!is_gated).then(|| ours.clone()));
-        !is_gated
+/// Returns whether it had to be added.
+pub(super) fn add_runtime_required_taint(settings: &Settings, draft: &mut Draft) -> bool {
+    let ours = &settings.runtime_required_taint;
+    // The API server allows one taint per key and effect.
+    let is_gated = draft
+        .taints
+        .iter()
+        .any(|it| settings.is_runtime_required(it) || (it.key == ours.key && it.effect == ours.effect));
+    draft.taints.extend((!is_gated).then(|| ours.clone()));
+    !is_gated
+}
+
+pub(super) fn drop_lifted_runtime_cordon(node: &NodeView, draft: &mut Draft) {
+    if !node.unschedulable {
+        draft.set_flag(keys::RUNTIME_REQUIRED_CORDON, false);
     }
+}
 
-    pub(super) fn drop_lifted_runtime_cordon(&mut self) {
-        if !self.node.unschedulable {
-            self.draft.set_flag(keys::RUNTIME_REQUIRED_CORDON, false);
-        }
+pub(super) fn lift_runtime_required_taint(world: &World, node: &NodeView, outage: &Outage, draft: &mut Draft) {
+    if node.takeover_pending || !draft.taints.iter().any(|taint| world.settings.is_runtime_required(taint)) {
+        return;
     }
-
-    pub(super) fn lift_runtime_required_taint(&mut self) {
-        let (world, node) = (self.world, self.node);
-        if !self.draft.taints.iter().any(|taint| world.settings.is_runtime_required(taint)) {
-            return;
-        }
-        let gating: Vec<_> = self.visited.iter().filter(|(rollout, _)| gates(&rollout.resource, node)).collect();
-        let is_open = match gating.is_empty() {
-            true => self
-                .visited
-                .iter()
-                .any(|(it, standing)| awaits_taint_removal(world, it, node) && !owes_uninstall(&it.resource, standing)),
-            false => gating.iter().all(|(it, standing)| standing.is_complete() && it.view.decode_error.is_none()),
-        };
-        if !is_open || world.awaits_twin_on(&node.name) {
-            return;
-        }
-        self.draft.taints.retain(|taint| !world.settings.is_runtime_required(taint));
-        if gating.iter().any(|(rollout, _)| rollout.resource.spec.runtime_required_cordon_after) {
-            self.draft.unschedulable = true;
-            self.draft.set_flag(keys::RUNTIME_REQUIRED_CORDON, true);
-        }
+    let gating: Vec<_> = outage.members().filter(|(rollout, _)| rollout.desired.gates(node)).collect();
+    let is_open = match gating.is_empty() {
+        true => outage
+            .members()
+            .any(|(it, summary)| world.awaits_taint_removal(it, node) && !summary.owes_uninstall(&it.desired)),
+        false => gating.iter().all(|(it, summary)| summary.is_complete() && !it.desired.is_undecodable()),
+    };
+    if !is_open {
+        return;
     }
-
-    pub(super) fn label_across_resources(&mut self) {
-        let counts = |rollout: &Rollout| rollout.resource.holds_later() && !rollout.resource.deleting;
-        let members = || self.visited.iter().filter(|(rollout, standing)| counts(rollout) && standing.is_member());
-        // Its first write comes with its finalizer, and until then its status would be a guess.
-        if members().any(|(rollout, _)| !rollout.view.has_finalizer()) || self.world.awaits_twin_on(&self.node.name) {
-            return;
-        }
-        let statuses: Vec<_> = members().map(|(rollout, standing)| standing.status(&rollout.resource, false)).collect();
-        use Status::{Blocked, Complete, Erroring, InProgress, Paused, Unknown, Waiting};
-        let status = [Erroring, Blocked, InProgress, Paused, Waiting, Unknown, Complete]
-            .into_iter()
-            .find(|it| statuses.contains(it));
-        self.draft.set_label(keys::STATUS, status.map(Status::as_str));
-        if status == Some(Complete) {
-            self.draft.set_label(keys::BOOTSTRAPPED, Some(keys::TRUE));
-            if self.draft.annotation(keys::BOOTSTRAPPED_AT).is_none() {
-                self.draft.set_annotation(keys::BOOTSTRAPPED_AT, Some(&time::whole_seconds(self.now).to_string()));
-            }
-        }
+    draft.taints.retain(|taint| !world.settings.is_runtime_required(taint));
+    if gating.iter().any(|(rollout, _)| rollout.desired.spec.runtime_required_cordon_after) {
+        draft.unschedulable = true;
+        draft.set_flag(keys::RUNTIME_REQUIRED_CORDON, true);
     }
+}
 
-    /// An autoscaler would remove the node that we have just emptied, and bring up an unpatched one.
-    pub(super) fn guard_against_scale_down(&mut self) {
-        let is_held = self.visited.iter().any(|(_, standing)| standing.cordon);
-        let draft = &mut self.draft;
-        let stored = draft.annotation(OUR_GUARDS).and_then(|json| serde_json::from_str(json).ok());
-        let mut replaced: BTreeMap<String, Option<String>> = stored.unwrap_or_default();
-        for guard in SCALE_DOWN_GUARDS {
-            let value = draft.annotation(guard).map(str::to_owned);
-            let is_set = value.as_deref() == Some(keys::TRUE);
-            if is_held && !is_set {
-                replaced.insert(guard.to_owned(), value);
-                draft.set_flag(guard, true);
-            } else if !is_held && let Some(earlier) = replaced.remove(guard).filter(|_| is_set) {
-                draft.set_annotation(guard, earlier.as_deref());
-            }
+pub(super) fn label_across_node_wrights(node: &NodeView, outage: &Outage, draft: &mut Draft, now: Timestamp) {
+    let counts = |rollout: &Rollout| rollout.desired.holds_later() && !rollout.desired.deleting;
+    let members = || outage.members().filter(|(rollout, summary)| counts(rollout) && summary.is_member());
+    // Its first write comes with its finalizer, and until then its status would be a guess.
+    if node.takeover_pending || members().any(|(rollout, _)| !rollout.desired.has_finalizer) {
+        return;
+    }
+    let statuses: Vec<_> = members().map(|(rollout, summary)| summary.status(&rollout.desired, false)).collect();
+    use Status::{Blocked, Complete, Erroring, InProgress, Paused, Unknown, Waiting};
+    let status = [Erroring, Blocked, InProgress, Paused, Waiting, Unknown, Complete]
+        .into_iter()
+        .find(|it| statuses.contains(it));
+    draft.set_label(keys::STATUS, status.map(Status::as_str));
+    if status == Some(Complete) {
+        draft.set_label(keys::BOOTSTRAPPED, Some(keys::TRUE));
+        if draft.annotation(keys::BOOTSTRAPPED_AT).is_none() {
+            draft.set_annotation(keys::BOOTSTRAPPED_AT, Some(&time::whole_seconds(now).to_string()));
         }
-        let json = serde_json::to_string(&replaced).ok().filter(|_| !replaced.is_empty());
-        draft.set_annotation(OUR_GUARDS, json.as_deref());
     }
 }

@@ -1,117 +1,83 @@
 //! The plan for one node, covering every NodeWright on it.
+//!
+//! Each NodeWright's part is planned in `member.rs`, by the step of its phase in `phases.rs`. What a step may wait for
+//! is in `gates.rs`. The cordon is the node's, and belongs to `outage.rs`.
 
 mod attempts;
 mod cleanup;
+mod context;
 mod drain;
-mod gate;
+mod gates;
+mod health;
 mod interrupt;
 mod marks;
-mod patch;
+mod member;
+mod outage;
+mod phases;
 mod plan;
-mod reapply;
-mod service;
+mod reboots;
+mod retry;
 mod slot;
 mod stages;
-mod visit;
-mod writing;
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use nodewright_types::keys::{self, NodeCondition as ConditionKey, NodeKey, Prefix};
+use nodewright_types::keys::{self, NodeCondition, NodeKey, Prefix};
 
-pub(crate) use cleanup::owes_uninstall;
-pub use drain::{Verdict, is_protected, verdict};
-pub(crate) use marks::awaits_taint_removal;
-pub(crate) use patch::Draft;
-pub use patch::{NodeCondition, NodePatch};
-pub use plan::{Eviction, Launch, NodePlan, PodRef, Timing};
-pub(crate) use visit::Visit;
-pub(crate) use writing::is_at_rest;
-
+use self::outage::Outage;
+pub(crate) use self::outage::guard_against_scale_down;
+pub use self::{
+    drain::{Verdict, verdict},
+    plan::{Eviction, NewPod, NodePlan, PodRef, Timing},
+    retry::retry,
+};
 use crate::{
-    observed::{NodeView, ResourceView, Workload},
-    resource::Resource,
-    standing::Standing,
+    desired::Desired,
+    observed::{NodeView, NodeWrightView, Workload},
+    patch::Draft,
     world::{Rollout, World},
 };
 
-/// `workloads` are all the pods on the node, if they are at hand. A plan that needs them says so.
-pub fn plan_node(world: &World, name: &str, workloads: Option<&[Workload]>, now: Timestamp) -> NodePlan {
+pub(crate) fn plan(world: &World, name: &str, workloads: Option<&[Workload]>, now: Timestamp) -> NodePlan {
     let Some(node) = world.node(name) else { return NodePlan::default() };
     let vanished = vanished(world, node);
-    let mut pass = Pass {
-        world,
-        node,
-        workloads,
-        now,
-        draft: Draft::new(node, now),
-        plan: NodePlan::default(),
-        visited: Vec::new(),
-    };
-    pass.gate_new_node();
-    crate::legacy::takeover::carry_shared_keys(&mut pass);
-    pass.drop_lifted_runtime_cordon();
-    let is_involved = |rollout: &&Rollout| rollout.standing(name).is_some() || rollout.grant(name).is_some();
-    for rollout in vanished.iter().chain(world.rollouts().iter().filter(is_involved)) {
-        let standing = visit::visit(&mut pass, rollout);
-        pass.visited.push((rollout, standing));
-    }
-    pass.lift_runtime_required_taint();
-    pass.label_across_resources();
-    pass.guard_against_scale_down();
-    pass.stay_touched();
-    pass.delete_ownerless_pods();
-    NodePlan { patch: pass.draft.into_patch(), ..pass.plan }
-}
+    let is_involved = |rollout: &&Rollout| rollout.summary(name).is_some() || rollout.grant(name).is_some();
+    let mut outage = Outage::new(node, vanished.iter().chain(world.rollouts().iter().filter(is_involved)));
+    let (mut draft, mut plan) = (Draft::new(node, now), NodePlan::default());
 
-/// The state that the visits to one node share.
-pub(crate) struct Pass<'a> {
-    pub world: &'a World,
-    pub node: &'a NodeView,
-    pub workloads: Option<&'a [Workload]>,
-    pub now: Timestamp,
-    pub draft: Draft<'a>,
-    pub plan: NodePlan,
-    /// Each NodeWright so far, with its standing once the patch is stored.
-    visited: Vec<(&'a Rollout, Standing)>,
-}
-
-impl Pass<'_> {
-    /// The standings of the node's other NodeWrights, as far as this plan has got.
-    fn others<'s>(&'s self, mine: &'s Rollout) -> impl Iterator<Item = &'s Standing> {
-        let others = self.world.rollouts().iter().filter(|it| it.name() != mine.name() && it.resource.fault.is_none());
-        others.filter_map(|other| {
-            let planned = self.visited.iter().find(|(visited, _)| visited.name() == other.name());
-            planned.map(|(_, standing)| standing).or_else(|| other.standing(&self.node.name))
-        })
+    marks::taint_new_node(world, node, &mut draft);
+    marks::drop_lifted_runtime_cordon(node, &mut draft);
+    for rollout in outage.rollouts() {
+        let context =
+            context::Context { world, node, workloads, now, rollout, desired: &rollout.desired, outage: &outage };
+        if let Some(summary) = member::plan(&context, &mut draft, &mut plan) {
+            outage.update(rollout, summary);
+        }
     }
+    marks::lift_runtime_required_taint(world, node, &outage, &mut draft);
+    marks::label_across_node_wrights(node, &outage, &mut draft, now);
+    guard_against_scale_down(&mut draft, outage.members().any(|(_, summary)| summary.lifecycle.cordon));
+    marks::stay_touched(node, &mut draft);
 
-    fn delete_ownerless_pods(&mut self) {
-        let is_visited = |resource: &str| self.visited.iter().any(|(rollout, _)| rollout.name() == resource);
-        let pods = self.world.pods_on(&self.node.name).iter();
-        let ownerless =
-            pods.filter(|it| it.run.is_some() && !it.terminating && !it.has_succeeded() && !is_visited(&it.resource));
-        self.plan.deletions.extend(ownerless.map(PodRef::from));
-    }
+    let is_ownerless = |name: &str| outage.members().all(|(rollout, _)| rollout.name() != name);
+    let pods = world.pods_on(name).iter().filter(|pod| pod.run.is_some() && !pod.terminating && !pod.has_succeeded());
+    plan.deletions.extend(pods.filter(|pod| is_ownerless(&pod.node_wright)).map(PodRef::from));
+    NodePlan { patch: draft.into_patch(), ..plan }
 }
 
 /// NodeWrights that went away without their finalizer running, and left their marks on this node.
-fn vanished(world: &World, node: &NodeView) -> Vec<Rollout> {
-    let has = |key: fn(&str) -> String, resource: &str| node.annotations.contains(&key(resource));
+pub(crate) fn vanished(world: &World, node: &NodeView) -> Vec<Rollout> {
+    let has = |key: fn(&str) -> String, name: &str| node.annotations.contains(&key(name));
     let recorded = node.annotations.keys().filter_map(|key| match NodeKey::parse(key)? {
-        (Prefix::Current, NodeKey::Status | NodeKey::Cordon, resource) => {
-            Some(resource).filter(|it| has(keys::record, it))
-        }
+        (Prefix::Current, NodeKey::Status | NodeKey::Cordon, name) if has(keys::record, name) => Some(name),
         _ => None,
     });
-    let conditions_only = node.conditions.keys().filter_map(|type_| match ConditionKey::parse(type_)? {
-        (Prefix::Current, _, resource) => Some(resource).filter(|it| !has(keys::status, it)),
+    let conditions_only = node.conditions.keys().filter_map(|type_| match NodeCondition::parse(type_)? {
+        (Prefix::Current, _, name) if !has(keys::status, name) => Some(name),
         _ => None,
     });
     let names: BTreeSet<_> = recorded.chain(conditions_only).filter(|name| world.rollout(name).is_none()).collect();
-    names
-        .into_iter()
-        .map(|name| Rollout::new(Resource::vanished(name, &world.settings), ResourceView::default()))
-        .collect()
+    let stand_in = |name| Rollout::new(Desired::vanished(name, world.settings.clone()), NodeWrightView::default());
+    names.into_iter().map(stand_in).collect()
 }

@@ -1,193 +1,151 @@
 //! Starting a package's stages and recording their results.
 
-use std::cmp::Ordering;
-
-use nodewright_types::{Package, PackageStatus, Stage, State, version};
+use nodewright_types::{PackageStatus, Stage, State};
 
 use super::{
-    Launch, Visit,
-    attempts::{Subject, restarts},
+    attempts::{self, Subject},
+    context::Context,
+    plan::{NewPod, NodePlan},
 };
 use crate::{
-    pods::{self, PodContext},
-    record::{Phase, Run, StageRun},
+    hold::{Cause, Hold},
+    pods,
+    record::{Purpose, Run, RunState, StageRun},
+    stored::StoredState,
+    summary::Activity,
     work::{self, Task, Work},
 };
 
-impl<'a> Visit<'a, '_> {
-    pub(super) fn follow_stages(&mut self) {
-        for name in self.ledger.record.packages.keys().cloned().collect::<Vec<_>>() {
-            let Some(stage_run) = self.ledger.package_mut(&name).run.take() else { continue };
-            let entry = self.ledger.state.get(&name, &stage_run.version);
-            // An entry that does not read as we left it was edited, and the edit wins over the run.
-            if entry.is_some_and(|entry| (entry.stage, entry.state) == (stage_run.stage, stage_run.run.state())) {
-                self.ledger.package_mut(&name).run = self.follow_stage(&name, stage_run);
-            }
+pub(super) fn follow(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan) {
+    for name in stored.record.packages.keys().cloned().collect::<Vec<_>>() {
+        let Some(stage_run) = stored.package_mut(&name).run.take() else { continue };
+        let entry = stored.state.get(&name, &stage_run.version);
+        // An entry that does not read as we left it was edited, and the edit wins over the run.
+        if entry.is_some_and(|entry| (entry.stage, entry.state) == (stage_run.stage, stage_run.run.shown().0)) {
+            stored.package_mut(&name).run = follow_run(cx, stored, &name, stage_run, plan);
         }
     }
+}
 
-    /// Returns the run unless it has finished.
-    fn follow_stage(&mut self, name: &str, mut stage_run: StageRun) -> Option<StageRun> {
-        let pod = self.pod_of(&stage_run.run);
-        while pod.is_some_and(|pod| pod.has_passed(stage_run.stage)) {
-            self.time_stage(&stage_run.run, stage_run.stage, true);
-            self.record_pass(name, &stage_run.version, stage_run.stage);
-            let &[_, next] = pods::stages_from(stage_run.stage) else { return None };
-            let Run { id, attempt, inputs, .. } = stage_run.run;
-            stage_run.stage = next;
-            stage_run.run = Run { id, attempt, inputs, phase: Phase::Launched(self.pass.now), ..Run::default() };
-            self.show_run(name, &stage_run);
-        }
-        let timeout = self.timeout_of(name);
-        let subject = Subject { package: name, version: &stage_run.version, stage: stage_run.stage, timeout };
-        self.follow_attempt(&mut stage_run.run, subject, pod.and_then(|pod| pod.trouble()));
-        self.show_run(name, &stage_run);
-        Some(stage_run)
+/// Returns the run unless it has finished.
+fn follow_run(
+    cx: &Context,
+    stored: &mut StoredState,
+    name: &str,
+    mut it: StageRun,
+    plan: &mut NodePlan,
+) -> Option<StageRun> {
+    let pod = cx.pod_of(&it.run);
+    while pod.is_some_and(|pod| pod.has_passed(it.stage)) {
+        attempts::time_stage(cx, &it.run, it.stage.as_str(), true, plan);
+        stored.pass_stage(name, &it.version, it.stage);
+        let &[_, next] = pods::stages_from(it.stage) else { return None };
+        let Run { id, attempt, inputs, .. } = it.run;
+        (it.stage, it.run) = (next, Run { id, attempt, inputs, state: RunState::Launched(cx.now), ..Run::default() });
+        show(stored, name, &it);
     }
+    let (purpose, timeout) = (Purpose::Stage(it.stage), cx.timeout_of(name));
+    let subject = Subject { package: name, version: &it.version, purpose, timeout };
+    attempts::follow(cx, &mut it.run, subject, pod.and_then(|pod| pod.trouble()), plan);
+    show(stored, name, &it);
+    Some(it)
+}
 
-    fn show_run(&mut self, name: &str, StageRun { run, stage, version, .. }: &StageRun) {
-        if let Some(entry) = self.ledger.state.get_mut(name, version) {
-            (entry.stage, entry.state, entry.restarts) = (*stage, run.state(), restarts(run));
-        }
+fn show(stored: &mut StoredState, name: &str, it: &StageRun) {
+    if let Some(entry) = stored.state.get_mut(name, &it.version) {
+        (entry.stage, (entry.state, entry.restarts)) = (it.stage, it.run.shown());
     }
+}
 
-    pub(crate) fn record_pass(&mut self, name: &str, version: &str, stage: Stage) {
-        // After a downgrade the higher version's entry stays.
-        let is_replaced = |entry: &PackageStatus| match stage {
-            Stage::Upgrade => true,
-            Stage::Apply => version::compare(&entry.version, version) != Ordering::Greater,
-            _ => false,
-        };
-        self.ledger.state.0.retain(|_, entry| entry.name != name || entry.version == *version || !is_replaced(entry));
-        if let Some(entry) = self.ledger.state.get_mut(name, version) {
-            entry.state = State::Complete;
-        }
-        self.ledger.package_mut(name).verify &= stage != Stage::PostInterrupt;
+/// A Pod that is doing well is left to finish unless its own containers changed: a step cut short helps nobody.
+pub(super) fn drop_stale(cx: &Context, stored: &mut StoredState, work: &Work) {
+    let is_stale = |name: &str, it: &StageRun| {
+        let Some(&Task { package, stage, .. }) = work.0.iter().find(|task| task.name == name) else { return true };
+        let is_cancelled = it.stage == Stage::Uninstall && stage != Stage::Uninstall;
+        let is_outdated = stage != it.stage || it.run.inputs != cx.pod_context(stored, name, package).stage_inputs();
+        is_cancelled
+            || it.version != package.version
+            || it.containers != pods::containers_digest(package)
+            || (is_outdated && !attempts::is_doing_well(cx, &it.run))
+    };
+    let runs = stored.record.packages.iter().filter_map(|(name, record)| Some((name, record.run.as_ref()?)));
+    for name in runs.filter(|(name, run)| is_stale(name, run)).map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+        stored.package_mut(&name).run = None;
     }
+}
 
-    pub(super) fn timeout_of(&self, name: &str) -> Option<jiff::SignedDuration> {
-        let default = self.pass.world.settings.stage_timeout;
-        self.resource.spec.packages.get(name).map_or(default, |package| package.stage_timeout(default))
-    }
-
-    /// A Pod that is doing well is left to finish unless its own containers changed: a step cut short helps nobody.
-    pub(super) fn drop_stale_stages(&mut self, work: &Work) {
-        let is_stale = |name: &str, it: &StageRun| {
-            let (Some(package), Some(stage)) = (self.resource.spec.packages.get(name), work.stage_of(name)) else {
-                return true;
-            };
-            let is_cancelled = it.stage == Stage::Uninstall && stage != Stage::Uninstall;
-            let is_outdated = stage != it.stage || it.run.inputs != self.pod_context(name, package).stage_inputs();
-            is_cancelled
-                || it.version != package.version
-                || it.containers != pods::containers_digest(package)
-                || (is_outdated && !self.is_doing_well(&it.run))
-        };
-        let runs = self.ledger.record.packages.iter().filter_map(|(name, record)| Some((name, record.run.as_ref()?)));
-        for name in runs.filter(|(name, run)| is_stale(name, run)).map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            self.ledger.package_mut(&name).run = None;
-        }
-    }
-
-    pub(super) fn start_stages(&mut self, work: &Work<'a>, may_start: bool) {
-        let is_interrupting =
-            self.ledger.record.is_interrupting() || self.pass.others(self.rollout).any(|it| it.interrupting);
-        let tasks = || work.0.iter().filter(|task| !task.stage.is_interrupt());
-        let is_launched =
-            |task: &&Task| self.ledger.package(task.name).run.as_ref().is_some_and(|it| it.run.is_launched());
-        let turn = work.0.iter().find(is_launched).or_else(|| tasks().find(|task| task.runnable)).map(|task| task.name);
-        for task in tasks() {
-            let has_turn = !self.resource.spec.serial || turn == Some(task.name);
-            self.start_stage(task, may_start && has_turn && task.runnable && !is_interrupting);
+/// The tasks that need a Pod and may have one, and what keeps another from it.
+pub(super) fn due<'w>(cx: &Context, stored: &StoredState, work: &'w Work) -> (Vec<&'w Task<'w>>, Option<Hold>) {
+    let run_of = |task: &Task| stored.package(task.name).run.as_ref().map(|it| &it.run);
+    let tasks = || work.runnable().filter(|task| !task.stage.is_interrupt());
+    let turn = work.0.iter().find(|task| run_of(task).is_some_and(Run::is_launched)).or_else(|| tasks().next());
+    let has_turn = |task: &Task| !cx.desired.spec.serial || turn.is_some_and(|turn| turn.name == task.name);
+    let is_interrupted = cx.outage.others(cx.rollout).any(|other| other.lifecycle.activity == Activity::Interrupt);
+    let (mut due, mut hold) = (Vec::new(), None);
+    for task in tasks().filter(|task| has_turn(task) && run_of(task).is_none_or(|run| attempts::is_due(cx, run))) {
+        let mut running = cx.world.pods_on(&cx.node.name).iter().filter(|pod| !pod.is_finished());
+        let is_in_the_way = running
+            .any(|pod| pod.stage.is_interrupt() || (pod.node_wright == *cx.desired.name && pod.package == task.name));
+        if cx.desired.config(task.name).config_map.as_deref().is_some_and(|name| !cx.world.has_config_map(name)) {
+            hold = Some(Cause::ConfigMapMissing.into());
+        } else if is_in_the_way || is_interrupted || stored.record.is_interrupting() {
+            hold = Some(Cause::OtherPod.into());
+        } else {
+            due.push(task);
         }
     }
+    (due, hold)
+}
 
-    fn start_stage(&mut self, task: &Task<'a>, may_start: bool) {
-        let known = self.ledger.package(task.name).run.clone();
-        if known.as_ref().is_some_and(|known| !self.is_due(&known.run)) {
-            return;
-        }
-        let config_map = self.resource.config(task.name).config_map.as_deref();
-        // Post-interrupt follows a drain that has been checked twice already.
-        let is_gated = task.needs_drain && !(task.stage == Stage::PostInterrupt && self.ledger.record.outage.is_some());
-        let may_start = may_start && config_map.is_none_or(|name| self.pass.world.has_config_map(name));
-        if !may_start || (is_gated && !self.pass_gate()) {
-            if let Some(known) = self.ledger.package_mut(task.name).run.as_mut().filter(|it| it.run.is_launched()) {
-                known.run.phase = Phase::Due;
-            }
-            return;
-        }
-        let mut stage_run = known.unwrap_or_else(|| self.begin_run(task));
-        self.mark_launched(&mut stage_run.run, self.timeout_of(task.name));
-        let all_pods = self.pass.world.pods_on(&self.node.name).iter();
-        let mut running = all_pods.filter(|pod| !pod.is_finished());
-        if !running
-            .any(|pod| pod.stage.is_interrupt() || (pod.resource == *self.resource.name && pod.package == task.name))
-        {
-            let pod =
-                self.pod_context(task.name, task.package).stage_pod(&stage_run, self.ledger.package(task.name).copy);
-            self.pass.plan.launches.push(Launch { run: (stage_run.run.id, stage_run.run.attempt), pod });
-        }
-        self.ledger.package_mut(task.name).run = Some(stage_run);
+/// Post-interrupt follows a drain that has been checked twice already.
+pub(super) fn needs_drain(stored: &StoredState, task: &Task) -> bool {
+    task.needs_drain && !(task.stage == Stage::PostInterrupt && stored.record.outage.is_some())
+}
+
+pub(super) fn start(cx: &Context, stored: &mut StoredState, task: &Task, plan: &mut NodePlan) {
+    let mut it = stored.package_mut(task.name).run.take().unwrap_or_else(|| begin_run(cx, stored, task));
+    attempts::launch(cx, &mut it.run, cx.timeout_of(task.name), plan);
+    let pod = cx.pod_context(stored, task.name, task.package).stage_pod(&it, stored.package(task.name).copy);
+    plan.create(NewPod { run: it.run.pod_key(), pod });
+    stored.package_mut(task.name).run = Some(it);
+}
+
+/// Records what the run delivers and what that leaves owed, before its Pod exists.
+fn begin_run(cx: &Context, stored: &mut StoredState, &Task { name, package, stage, .. }: &Task) -> StageRun {
+    let config = cx.desired.config(name);
+    let previous = stored.entry(name, &package.version).map(|entry| (entry.stage, entry.state));
+    let changes: Vec<_> = work::pending_changes(cx.desired, name, package, stored).cloned().collect();
+    let owes_post_interrupt = work::owes_post_interrupt(name, package, stored);
+    let is_install = matches!(stage, Stage::Apply | Stage::Upgrade);
+    let others = stored.entries_of(name).map(|it| it.version.clone()).filter(|it| *it != package.version).collect();
+    let mut entry = PackageStatus::new(name, package, stage, State::InProgress);
+    if is_install {
+        stored.state.remove(name, &package.version);
     }
+    entry.interrupt_pending = !stage.is_uninstall() && work::owes_own_interrupt(name, package, stored);
+    stored.state.insert(entry);
 
-    /// Records what the run delivers and what that leaves owed, before its Pod exists.
-    fn begin_run(&mut self, &Task { name, package, stage, .. }: &Task<'a>) -> StageRun {
-        let config = self.resource.config(name);
-        let previous = self.ledger.entry(name, &package.version).map(|entry| (entry.stage, entry.state));
-        let changes: Vec<_> = work::pending_changes(self.resource, name, package, &self.ledger).cloned().collect();
-        let verify = work::owes_post_interrupt(name, package, &self.ledger);
-        let is_install = matches!(stage, Stage::Apply | Stage::Upgrade);
-        let others: Vec<_> =
-            self.ledger.entries_of(name).map(|it| it.version.clone()).filter(|it| *it != package.version).collect();
-        let mut entry = PackageStatus::new(name, package, stage, State::InProgress);
-        if is_install {
-            self.ledger.state.remove(name, &package.version);
-        }
-        entry.interrupt_pending = !stage.is_uninstall() && work::owes_own_interrupt(name, package, &self.ledger);
-        self.ledger.state.insert(entry);
-
-        let id = self.ledger.record.next_run_id(self.pass.now);
-        let record = self.ledger.package_mut(name);
-        let is_edit = stage == Stage::Config && record.config.as_ref() != Some(&config.digest);
-        // An install that is being mended keeps the files of its earlier steps, unless some must go.
-        let is_mending = matches!(previous, Some((Stage::Config, State::Erroring | State::InProgress)))
-            && record.config.as_ref().is_some_and(|delivered| config.digest.keeps_keys_of(delivered));
-        if is_install || stage == Stage::Uninstall || (is_edit && !is_mending) {
-            (record.copy, record.inherited_copy) = (id, None);
-        } else if record.copy == 0 {
-            record.copy = id;
-        }
-        if is_install || is_edit {
-            if !record.changes_owed {
-                record.changed.clear();
-            }
-            record.changes_owed |= !changes.is_empty();
-            record.changed.extend(changes);
-            record.updated = is_edit;
-            record.verify = verify && (is_edit || record.reapplying);
-            record.config = Some(config.digest.clone());
-        }
-        record.superseded = others.into_iter().collect();
-        StageRun {
-            run: Run { id, inputs: self.pod_context(name, package).stage_inputs(), ..Run::default() },
-            stage,
-            version: package.version.clone(),
-            containers: pods::containers_digest(package),
-            config_map: config.config_map.clone(),
-        }
+    let id = stored.record.next_run_id(cx.now);
+    let record = stored.package_mut(name);
+    let is_edit = stage == Stage::Config && record.config.as_ref() != Some(&config.digest);
+    // An install that is being mended keeps the files of its earlier steps, unless some must go.
+    let is_mending = matches!(previous, Some((Stage::Config, State::Erroring | State::InProgress)))
+        && record.config.as_ref().is_some_and(|delivered| config.digest.keeps_keys_of(delivered));
+    if is_install || stage == Stage::Uninstall || (is_edit && !is_mending) {
+        (record.copy, record.inherited_copy) = (id, None);
+    } else if record.copy == 0 {
+        record.copy = id;
     }
-
-    pub(super) fn pod_context<'s>(&'s self, name: &'s str, package: &'s Package) -> PodContext<'s> {
-        let order = self.ledger.record.slot.as_ref().map_or(0, |slot| slot.order);
-        PodContext {
-            settings: &self.pass.world.settings,
-            resource: self.resource,
-            node: self.node,
-            name,
-            package,
-            order,
-            inherited_copy: self.ledger.package(name).inherited_copy.as_ref(),
-        }
+    if is_install || is_edit {
+        record.owed.deliver(is_edit, changes, owes_post_interrupt);
+        record.config = Some(config.digest.clone());
+    }
+    record.superseded = others;
+    StageRun {
+        run: Run { id, inputs: cx.pod_context(stored, name, package).stage_inputs(), ..Run::default() },
+        stage,
+        version: package.version.clone(),
+        containers: pods::containers_digest(package),
+        config_map: config.config_map.clone(),
     }
 }

@@ -1,8 +1,8 @@
 //! Cluster objects, decoded straight into the little that decisions need.
 
 mod node;
+mod node_wright;
 mod package_pod;
-mod resource;
 mod strings;
 mod workload;
 
@@ -14,8 +14,8 @@ use serde::{Deserialize, Deserializer};
 
 pub use node::NodeView;
 pub(crate) use node::owner_of;
+pub use node_wright::{NodeWrightView, PolicyView, StoredStatus, status_digest};
 pub use package_pod::{ATTEMPT_LABEL, Container, ContainerState, PackageAnnotation, PackagePod, RUN_LABEL, Trouble};
-pub use resource::{PolicyView, ResourceView, StoredStatus, status_digest};
 pub(crate) use strings::Interner;
 pub use strings::StringMap;
 pub use workload::Workload;
@@ -25,9 +25,12 @@ pub type Name = Arc<str>;
 
 /// A slim form of a Kubernetes kind.
 pub trait View {
+    /// The whole object.
     type Object: kube::Resource<DynamicType = ()>;
 
+    /// Its name.
     fn name(&self) -> &str;
+    /// Its resourceVersion.
     fn resource_version(&self) -> &str;
 }
 
@@ -35,6 +38,7 @@ pub trait View {
 #[derive(Clone, Debug)]
 pub struct Slim<V> {
     meta: ObjectMeta,
+    /// The slim form.
     pub view: V,
 }
 

@@ -13,8 +13,10 @@ use serde::Deserialize;
 
 use super::{Condition, Name, StringMap, View};
 
+/// A Node, as decisions see it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
+#[expect(missing_docs, reason = "the other fields are the object's own")]
 pub struct NodeView {
     pub name: Name,
     pub uid: String,
@@ -28,11 +30,19 @@ pub struct NodeView {
     pub allocatable: StringMap,
     /// Each condition's status, by type.
     pub conditions: StringMap,
+    /// Not on the wire: whether work of the operator before us runs here, or is not known yet. Nothing may overtake it.
+    pub takeover_pending: bool,
 }
 
 impl NodeView {
+    /// By its `Ready` condition.
     pub fn is_ready(&self) -> bool {
         self.conditions.get("Ready") == Some("True")
+    }
+
+    /// Whether it has the ignore label.
+    pub fn is_ignored(&self) -> bool {
+        self.labels.is_true(keys::IGNORE)
     }
 
     /// Whether new workloads cannot use the node, for whatever reason.
@@ -40,6 +50,7 @@ impl NodeView {
         self.unschedulable || !self.is_ready()
     }
 
+    /// By its labels.
     pub fn matches(&self, labels: &LabelSelector) -> bool {
         selector::matches(labels, |key| self.labels.get(key))
     }
@@ -55,9 +66,10 @@ impl NodeView {
             == (earlier.unschedulable, &earlier.boot_id, &earlier.taints, &earlier.allocatable);
         let maps = self.keyed().into_iter().zip(earlier.keyed());
         let changed = maps.flat_map(|(now, before)| now.differing_keys(before)).filter(|key| *key != keys::STATUS);
-        changed.map(|key| owner_of(key).map(str::to_owned)).collect::<Option<_>>().filter(|_| is_same_host)
+        if is_same_host { changed.map(|key| owner_of(key).map(str::to_owned)).collect() } else { None }
     }
 
+    /// Whether it reports a boot other than this one.
     pub fn has_booted_since(&self, boot_id: &str) -> bool {
         !self.boot_id.is_empty() && self.boot_id != boot_id
     }
@@ -115,6 +127,7 @@ impl From<Wire> for NodeView {
             annotations: metadata.annotations,
             taints: spec.taints,
             unschedulable: spec.unschedulable,
+            takeover_pending: false,
             boot_id: status.node_info.boot_id,
             allocatable: status.allocatable,
             conditions: status.conditions.into_iter().map(|condition| (condition.type_, condition.status)).collect(),

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Condition, Name, View};
 
+/// Pod label: its run's ID.
 pub const RUN_LABEL: &str = "nodewright.nvidia.com/run";
+/// Pod label: its number in that run.
 pub const ATTEMPT_LABEL: &str = "nodewright.nvidia.com/attempt";
 
 /// Causes are stored on the Node, so they are kept short.
@@ -16,26 +18,29 @@ const MAX_CAUSE: usize = 600;
 /// The JSON of a Pod's `package` annotation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[expect(missing_docs, reason = "the other fields are the object's own")]
 pub struct PackageAnnotation {
     pub name: String,
     pub version: String,
     #[serde(rename = "skyhook")]
-    pub resource: String,
+    pub node_wright: String,
     pub stage: Stage,
     pub image: String,
     #[serde(rename = "containerSHA", skip_serializing_if = "String::is_empty")]
     pub container_sha: String,
 }
 
+/// A package Pod, as decisions see it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
+#[expect(missing_docs, reason = "the other fields are the object's own")]
 pub struct PackagePod {
     pub name: Name,
     pub uid: String,
     pub resource_version: String,
     pub node: Name,
     pub created: Timestamp,
-    pub resource: String,
+    pub node_wright: String,
     pub package: String,
     pub version: String,
     /// The first stage that it runs.
@@ -52,13 +57,17 @@ pub struct PackagePod {
     pub containers: Box<[Container]>,
 }
 
+/// One of a package Pod's own containers.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(missing_docs, reason = "the other fields are the object's own")]
 pub struct Container {
     pub name: String,
     pub state: ContainerState,
 }
 
+/// What a container's status comes to. The words are the kubelet's.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(missing_docs, reason = "the names say it")]
 pub enum ContainerState {
     Waiting,
     CannotPull(String),
@@ -76,7 +85,9 @@ pub enum ContainerState {
 /// Why a pod is not getting on.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Trouble {
+    /// An image cannot be pulled.
     CannotPull(String),
+    /// A container cannot be created.
     CannotStart(String),
     /// The package failed.
     Failed(String),
@@ -91,15 +102,18 @@ impl PackagePod {
         self.ended.is_some() || self.has_succeeded() || self.containers.iter().any(stopped)
     }
 
+    /// Whether its last container passed.
     pub fn has_succeeded(&self) -> bool {
         self.containers.last().is_some_and(|last| matches!(last.state, ContainerState::Passed(_)))
     }
 
+    /// Whether any container has run.
     pub fn has_started(&self) -> bool {
         use ContainerState::{CannotPull, CannotStart, Waiting};
         self.containers.iter().any(|it| !matches!(it.state, Waiting | CannotPull(_) | CannotStart(_)))
     }
 
+    /// When its last container to end did.
     pub fn finished_at(&self) -> Timestamp {
         let ends = self.containers.iter().filter_map(|container| match container.state {
             ContainerState::Passed(at) | ContainerState::Failed { at, .. } => at,
@@ -115,6 +129,7 @@ impl PackagePod {
         container.is_some_and(|container| matches!(container.state, ContainerState::Passed(_)))
     }
 
+    /// `None` while it is getting on, and once it has succeeded.
     pub fn trouble(&self) -> Option<Trouble> {
         let pending = self.containers.iter().find(|it| !matches!(it.state, ContainerState::Passed(_)))?;
         let interfered = self.disrupted || self.terminating;
@@ -254,7 +269,7 @@ impl From<Wire> for PackagePod {
             resource_version: metadata.resource_version,
             node: spec.node_name,
             created: metadata.creation_timestamp.unwrap_or_default(),
-            resource: package.resource,
+            node_wright: package.node_wright,
             package: package.name,
             version: package.version,
             stage: package.stage,

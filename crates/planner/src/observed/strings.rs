@@ -12,31 +12,38 @@ use serde::{Deserialize, Deserializer};
 pub struct StringMap(Box<[(Arc<str>, Arc<str>)]>);
 
 impl StringMap {
+    /// The value of a key.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.get_shared(key).map(|value| &**value)
     }
 
+    /// The same, cheap to keep.
     pub fn get_shared(&self, key: &str) -> Option<&Arc<str>> {
         let index = self.0.binary_search_by(|(candidate, _)| (**candidate).cmp(key)).ok()?;
         Some(&self.0[index].1)
     }
 
+    /// Whether it has the key.
     pub fn contains(&self, key: &str) -> bool {
         self.get(key).is_some()
     }
 
+    /// Whether the key is set to `true`.
     pub fn is_true(&self, key: &str) -> bool {
         self.get(key) == Some(nodewright_types::keys::TRUE)
     }
 
+    /// In the order of their keys.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
     }
 
+    /// In order.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.iter().map(|(key, _)| key)
     }
 
+    /// The keys that start with this prefix.
     pub fn keys_under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a str> {
         let first = self.0.partition_point(|(key, _)| **key < *prefix);
         self.0[first..].iter().map(|(key, _)| &**key).take_while(move |key| key.starts_with(prefix))

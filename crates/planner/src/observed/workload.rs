@@ -10,8 +10,10 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Name, StringMap, View};
 
+/// Any pod, as a drain sees it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
+#[expect(missing_docs, reason = "the other fields are the object's own")]
 pub struct Workload {
     pub namespace: String,
     pub name: String,

@@ -48,8 +48,8 @@ fn bounded_json<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> String {
     }
 }
 
-fn packages_json(PodContext { settings, resource, .. }: &PodContext) -> String {
-    let packages = resource.spec.packages.iter().map(|(name, package)| {
+fn packages_json(PodContext { desired, .. }: &PodContext) -> String {
+    let packages = desired.spec.packages.iter().map(|(name, package)| {
         let config_interrupts = Some(&package.config_interrupts).filter(|interrupts| !interrupts.is_empty());
         let mut fields = json!({
             "name": name,
@@ -62,6 +62,6 @@ fn packages_json(PodContext { settings, resource, .. }: &PodContext) -> String {
         fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         (name.clone(), fields)
     });
-    let agent_version = settings.agent_image.rsplit(':').next();
+    let agent_version = desired.settings.agent_image.rsplit(':').next();
     json!({"agentVersion": agent_version, "packages": packages.collect::<Map<String, Value>>()}).to_string()
 }

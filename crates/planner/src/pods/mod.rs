@@ -20,10 +20,9 @@ use nodewright_types::{
 use serde_json::json;
 
 use crate::{
-    Settings,
+    desired::{Desired, toleration_of_key},
     observed::{ATTEMPT_LABEL, NodeView, PackageAnnotation, RUN_LABEL},
     record::{InheritedCopy, InterruptRun, Run, StageRun},
-    resource::{Resource, toleration_of_key},
 };
 
 /// The folder comes from a variable, so no name or version is ever read as shell.
@@ -51,8 +50,7 @@ pub(crate) fn containers_digest(package: &Package) -> String {
 
 /// One package on one node.
 pub(crate) struct PodContext<'a> {
-    pub settings: &'a Settings,
-    pub resource: &'a Resource,
+    pub desired: &'a Desired,
     pub node: &'a NodeView,
     pub name: &'a str,
     pub package: &'a Package,
@@ -62,13 +60,13 @@ pub(crate) struct PodContext<'a> {
 
 impl PodContext<'_> {
     pub fn interrupt_inputs(&self) -> String {
-        names::digest(&[self.agent_image(), self.settings.image_pull_secret.as_deref().unwrap_or_default()])
+        names::digest(&[self.agent_image(), self.desired.settings.image_pull_secret.as_deref().unwrap_or_default()])
     }
 
     pub fn stage_inputs(&self) -> String {
         names::digest(&[
             &self.interrupt_inputs(),
-            self.resource.config(self.name).config_map.as_deref().unwrap_or_default(),
+            self.desired.config(self.name).config_map.as_deref().unwrap_or_default(),
         ])
     }
 
@@ -84,7 +82,7 @@ impl PodContext<'_> {
         let mut containers = vec![self.copy_container(&folder)];
         for &stage in stages_from(*first) {
             let name = names::stage_container(self.name, stage);
-            match self.settings.agent_protocol.for_package(self.package) {
+            match self.desired.settings.agent_protocol.for_package(self.package) {
                 Protocol::V2 => containers.push(container(name, agent::run_args(stage, &folder))),
                 Protocol::V1 => containers.extend([
                     container(name, agent::stage_args(stage, &folder)),
@@ -132,7 +130,7 @@ impl PodContext<'_> {
         if copies {
             metadata.annotations.get_or_insert_default().extend(metadata::annotations(self));
             volumes.push(metadata::volume());
-            volumes.extend(self.resource.config(self.name).config_map.clone().map(|name| Volume {
+            volumes.extend(self.desired.config(self.name).config_map.clone().map(|name| Volume {
                 name: names::CONFIG_VOLUME.to_owned(),
                 config_map: Some(ConfigMapVolumeSource { name, ..ConfigMapVolumeSource::default() }),
                 ..Volume::default()
@@ -148,12 +146,18 @@ impl PodContext<'_> {
             restart_policy: Some("Never".to_owned()),
             automount_service_account_token: Some(false),
             enable_service_links: Some(false),
-            image_pull_secrets: self.settings.image_pull_secret.clone().map(|name| vec![LocalObjectReference { name }]),
-            termination_grace_period_seconds: self
-                .package
-                .graceful_shutdown_seconds()
-                .filter(|_| !stage.is_interrupt()),
-            tolerations: Some(self.resource.tolerations.iter().cloned().chain(outages).collect()),
+            image_pull_secrets: self
+                .desired
+                .settings
+                .image_pull_secret
+                .clone()
+                .map(|name| vec![LocalObjectReference { name }]),
+            termination_grace_period_seconds: if stage.is_interrupt() {
+                None
+            } else {
+                self.package.graceful_shutdown_seconds()
+            },
+            tolerations: Some(self.desired.tolerations.iter().cloned().chain(outages).collect()),
             init_containers: copies.then_some(containers),
             containers: main.into_iter().collect(),
             volumes: Some(volumes),
@@ -163,14 +167,14 @@ impl PodContext<'_> {
     }
 
     fn metadata(&self, run: &Run, stage: Stage) -> ObjectMeta {
-        let Self { resource, name: package, .. } = *self;
+        let Self { desired, name: package, .. } = *self;
         let (version, node) = (self.package.version.as_str(), &*self.node.name);
         let labels = [
-            (keys::NAME, resource.name.to_string()),
+            (keys::NAME, desired.name.to_string()),
             (keys::PACKAGE, names::package_label(package, version)),
             (keys::STAGE, stage.to_string()),
             (keys::NODE, names::node_label(node)),
-            (keys::GENERATION, resource.generation.to_string()),
+            (keys::GENERATION, desired.generation.to_string()),
             (RUN_LABEL, run.id.to_string()),
             (ATTEMPT_LABEL, run.attempt.to_string()),
         ];
@@ -178,13 +182,13 @@ impl PodContext<'_> {
         let annotation = PackageAnnotation {
             name: package.to_owned(),
             version: version.to_owned(),
-            resource: resource.name.to_string(),
+            node_wright: desired.name.to_string(),
             stage,
             image: self.package.repository().to_owned(),
             container_sha: self.package.digest().unwrap_or_default().to_owned(),
         };
         let name = names::PodName {
-            resource: &resource.name,
+            resource: &desired.name,
             package,
             version,
             stage,
@@ -194,10 +198,10 @@ impl PodContext<'_> {
         };
         ObjectMeta {
             name: Some(names::pod(&name)),
-            namespace: Some(self.settings.namespace.clone()),
+            namespace: Some(self.desired.settings.namespace.clone()),
             labels: Some(labels.into_iter().chain(interrupt).map(|(key, value)| (key.to_owned(), value)).collect()),
             annotations: serde_json::to_string(&annotation).ok().map(|json| [(keys::PACKAGE.to_owned(), json)].into()),
-            owner_references: Some(vec![resource.owner_reference()]),
+            owner_references: Some(vec![desired.owner_reference()]),
             ..ObjectMeta::default()
         }
     }
@@ -229,28 +233,28 @@ impl PodContext<'_> {
     }
 
     fn agent_image(&self) -> &str {
-        self.package.agent_override().unwrap_or(&self.settings.agent_image)
+        self.package.agent_override().unwrap_or(&self.desired.settings.agent_image)
     }
 
     fn agent_env(&self, number: u64) -> Vec<EnvVar> {
-        let Self { settings, resource, .. } = self;
-        let under = |root: &str| format!("{}/{}", root.trim_end_matches('/'), resource.name);
+        let (desired, settings) = (self.desired, &self.desired.settings);
+        let under = |root: &str| format!("{}/{}", root.trim_end_matches('/'), desired.name);
         vec![
             variable(env::LOG_DIR, under(&settings.agent_log_root)),
             variable(env::ROOT_DIR, under(&settings.copy_dir_root)),
             variable(env::COPY_RESOLV, false.to_string()),
             variable(
                 env::RESOURCE_ID,
-                agent::resource_id(&resource.name, &resource.uid, number, self.name, &self.package.version),
+                agent::resource_id(&desired.name, &desired.uid, number, self.name, &self.package.version),
             ),
             variable(env::NODE_ORDER, self.order.to_string()),
         ]
     }
 
     fn copy_folder(&self, copy: u64) -> String {
-        let Self { settings, resource, name, package, .. } = self;
-        let (uid, number) = self.inherited_copy.map_or((&resource.uid, copy), |it| (&it.uid, it.generation));
-        agent::copy_dir(&settings.copy_dir_root, &resource.name, name, &package.version, uid, number)
+        let Self { desired, name, package, .. } = self;
+        let (uid, number) = self.inherited_copy.map_or((&desired.uid, copy), |it| (&it.uid, it.generation));
+        agent::copy_dir(&desired.settings.copy_dir_root, &desired.name, name, &package.version, uid, number)
     }
 }
 

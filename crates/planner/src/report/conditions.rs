@@ -44,7 +44,7 @@ impl<'a> Conditions<'a> {
                 status: status.to_owned(),
                 reason: reason.to_owned(),
                 message,
-                observed_generation: Some(self.rollout.resource.generation),
+                observed_generation: Some(self.rollout.desired.generation),
                 last_transition_time: since,
             });
         }
@@ -63,7 +63,7 @@ impl<'a> Conditions<'a> {
     }
 
     pub fn event(&mut self, kind: EventKind, note: &str) {
-        self.events.push(Event::new(kind, &self.rollout.resource.name, note));
+        self.events.push(Event::new(kind, &self.rollout.desired.name, note));
     }
 
     pub fn finish(mut self) -> (Vec<Condition>, Vec<Event>) {
@@ -85,6 +85,8 @@ pub(super) fn list(names: &[&str]) -> String {
 pub(super) fn summary(causes: impl IntoIterator<Item = String>) -> Option<String> {
     let mut causes = causes.into_iter();
     let mut listed: Vec<_> = causes.by_ref().take(MAX_LISTED).collect();
-    listed.extend(Some(causes.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")));
+    if let more @ 1.. = causes.count() {
+        listed.push(format!("and {more} more"));
+    }
     (!listed.is_empty()).then(|| listed.join("; "))
 }

@@ -1,50 +1,69 @@
 //! A rollout in numbers, for metrics and the plugin.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use nodewright_types::{CompartmentStatus, Growth, Stage, State, Status};
 
-use super::Survey;
+use super::survey::Survey;
 use crate::{
-    resource::has_interrupts,
+    record::Phase,
     slots::{
         batches::{self, int},
-        census::{Census, Part},
+        census::{Census, CompartmentCount},
     },
     world::Rollout,
 };
 
-/// Counts that are absent from a map are zero.
+/// One NodeWright. Counts that are absent from a map are zero.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tally {
+    /// Its overall status.
     pub status: Status,
+    /// How many nodes it has.
     pub selected: usize,
+    /// Those, by status.
     pub nodes: BTreeMap<Status, usize>,
+    /// Those, by phase.
+    pub phases: BTreeMap<Phase, usize>,
+    /// The unfinished ones, by the [kind](crate::hold::Cause::kind) of each thing that they wait for.
+    pub holds: BTreeMap<&'static str, usize>,
+    /// In the spec's order.
     pub packages: Vec<PackageTally>,
+    /// The name of its DeploymentPolicy.
     pub policy: Option<String>,
+    /// The default one is last.
     pub compartments: Vec<CompartmentTally>,
 }
 
+/// One package across the nodes.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PackageTally {
+    /// Its name.
     pub name: String,
+    /// The version in the spec.
     pub version: String,
+    /// Its entries, by state.
     pub states: BTreeMap<State, usize>,
+    /// Its entries, by stage.
     pub stages: BTreeMap<Stage, usize>,
+    /// The sum of their restarts.
     pub restarts: i64,
 }
 
+/// One compartment.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CompartmentTally {
+    /// Its name.
     pub name: String,
     /// `fixed`, `linear`, `exponential` or `unknown`.
     pub strategy: &'static str,
+    /// Its part of the status.
     pub status: CompartmentStatus,
 }
 
 impl Tally {
     pub(super) fn of(survey: &Survey) -> Self {
-        let spec = &survey.rollout.resource.spec;
+        let spec = &survey.rollout.desired.spec;
         let package = |(name, package): (&String, &nodewright_types::Package)| PackageTally {
             name: name.clone(),
             version: package.version.clone(),
@@ -53,18 +72,18 @@ impl Tally {
         let mut tally = Self {
             status: survey.status,
             selected: survey.nodes.len(),
-            nodes: BTreeMap::new(),
             packages: spec.packages.iter().map(package).collect(),
             policy: spec.policy_name().map(str::to_owned),
-            compartments: Census::of(survey.rollout)
-                .parts
-                .iter()
-                .map(|part| compartment(survey.rollout, part))
-                .collect(),
+            compartments: CompartmentTally::all(survey.rollout),
+            ..Self::default()
         };
-        for (_, standing, status) in &survey.nodes {
-            *tally.nodes.entry(*status).or_default() += 1;
-            for (package, progress) in tally.packages.iter_mut().zip(&standing.progress) {
+        for node in &survey.nodes {
+            *tally.nodes.entry(node.status).or_default() += 1;
+            *tally.phases.entry(node.summary.lifecycle.phase).or_default() += 1;
+            for kind in node.holds.iter().map(|hold| hold.cause.kind()).collect::<BTreeSet<_>>() {
+                *tally.holds.entry(kind).or_default() += 1;
+            }
+            for (package, progress) in tally.packages.iter_mut().zip(&node.summary.work.progress) {
                 let Some(progress) = progress else { continue };
                 *package.states.entry(progress.state).or_default() += 1;
                 *package.stages.entry(progress.stage).or_default() += 1;
@@ -75,11 +94,17 @@ impl Tally {
     }
 }
 
-fn compartment(rollout: &Rollout, part: &Part) -> CompartmentTally {
-    let spec = &rollout.resource.spec;
-    let (matched, completed) = (part.units.len(), part.count(|unit| !unit.outstanding));
-    let is_limited = part.compartment.budget.is_some() || has_interrupts(spec);
-    let strategy = match part.compartment.strategy.map(|strategy| strategy.growth) {
+impl CompartmentTally {
+    pub(crate) fn all(rollout: &Rollout) -> Vec<Self> {
+        Census::of(rollout).compartments.iter().map(|count| compartment(rollout, count)).collect()
+    }
+}
+
+fn compartment(rollout: &Rollout, count: &CompartmentCount) -> CompartmentTally {
+    let spec = &rollout.desired.spec;
+    let (matched, completed) = (count.units.len(), count.units_where(|unit| !unit.outstanding));
+    let is_limited = count.compartment.budget.is_some() || spec.has_interrupts();
+    let strategy = match count.compartment.strategy.map(|strategy| strategy.growth) {
         None if spec.policy_name().is_some() => "unknown",
         None | Some(Growth::Fixed) => "fixed",
         Some(Growth::Linear { .. }) => "linear",
@@ -87,11 +112,11 @@ fn compartment(rollout: &Rollout, part: &Part) -> CompartmentTally {
     };
     let status = CompartmentStatus {
         matched: int(matched),
-        ceiling: int(if is_limited { part.ceiling() } else { matched }),
-        in_progress: int(part.count(|unit| unit.has_slot && !unit.failed)),
+        ceiling: int(if is_limited { count.ceiling() } else { matched }),
+        in_progress: int(count.units_where(|unit| unit.has_slot && !unit.failed)),
         completed: int(completed),
         progress_percent: int(completed * 100 / matched.max(1)),
-        batch_state: batches::judge(rollout, part),
+        batch_state: batches::judge(rollout, count),
     };
-    CompartmentTally { name: part.compartment.name.clone(), strategy, status }
+    CompartmentTally { name: count.compartment.name.clone(), strategy, status }
 }

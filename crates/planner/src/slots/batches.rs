@@ -2,7 +2,7 @@
 
 use nodewright_types::{BatchState, Growth, StrategySettings};
 
-use super::census::Part;
+use super::census::CompartmentCount;
 use crate::world::Rollout;
 
 /// The state after a reset. Results that were judged before it are not judged again.
@@ -11,43 +11,42 @@ pub fn reset_batch(state: BatchState) -> BatchState {
 }
 
 pub(crate) fn stored(rollout: &Rollout, compartment: &str) -> Option<BatchState> {
-    let stored = rollout.view.stored.summary.compartment_statuses.get(compartment).and_then(|it| it.batch_state);
-    stored.or_else(|| rollout.view.handover.batch_states.get(compartment).copied())
+    rollout.view.stored.summary.compartment_statuses.get(compartment)?.batch_state
 }
 
 /// The state that the status should hold. No batch is granted until it does.
-pub(crate) fn judge(rollout: &Rollout, part: &Part) -> Option<BatchState> {
-    let strategy = part.compartment.strategy?;
-    let state = stored(rollout, &part.compartment.name).unwrap_or_default();
-    let latest = part.units.values().map(|unit| int(unit.ended)).chain(state.evaluated_through).max().unwrap_or(0);
+pub(crate) fn judge(rollout: &Rollout, count: &CompartmentCount) -> Option<BatchState> {
+    let strategy = count.compartment.strategy?;
+    let state = stored(rollout, &count.compartment.name).unwrap_or_default();
+    let latest = count.units.values().map(|unit| int(unit.ended)).chain(state.evaluated_through).max().unwrap_or(0);
     let caught_up = BatchState { current_batch: state.current_batch.max(1), evaluated_through: Some(latest), ..state };
-    if rollout.resource.resets_batches && (rollout.is_complete() || has_version_changed(rollout)) {
+    if rollout.desired.resets_batches && (rollout.is_complete() || has_version_changed(rollout)) {
         return Some(reset_batch(caught_up));
     }
     let Some(through) = state.evaluated_through else { return Some(caught_up) };
-    let passed = part.count(|unit| !unit.outstanding && int(unit.ended) > through);
-    let failed = part.count(|unit| unit.failed && int(unit.ended) > through);
-    if passed + failed == 0 || part.units.values().any(|unit| unit.active) {
+    let passed = count.units_where(|unit| !unit.outstanding && int(unit.ended) > through);
+    let failed = count.units_where(|unit| unit.failed && int(unit.ended) > through);
+    if passed + failed == 0 || count.units.values().any(|unit| unit.active) {
         return Some(state);
     }
     let last_batch_failed = passed * 100 / (passed + failed) < strategy.batch_threshold;
     let mut next = BatchState {
         current_batch: caught_up.current_batch.saturating_add(1),
         consecutive_failures: if last_batch_failed { state.consecutive_failures.saturating_add(1) } else { 0 },
-        completed_nodes: int(part.count(|unit| !unit.outstanding)),
-        failed_nodes: int(part.count(|unit| unit.failed)),
+        completed_nodes: int(count.units_where(|unit| !unit.outstanding)),
+        failed_nodes: int(count.units_where(|unit| unit.failed)),
         last_batch_size: int(passed + failed),
         last_batch_failed,
         ..caught_up
     };
     let is_over_threshold = strategy.failure_threshold.is_some_and(|most| next.consecutive_failures >= int(most));
-    next.should_stop |= last_batch_failed && is_over_threshold && is_early(&next, &strategy, part);
+    next.should_stop |= last_batch_failed && is_over_threshold && is_early(&next, &strategy, count);
     Some(next)
 }
 
-pub(crate) fn size(state: &BatchState, strategy: &StrategySettings, part: &Part) -> usize {
+pub(crate) fn size(state: &BatchState, strategy: &StrategySettings, count: &CompartmentCount) -> usize {
     let last = usize::try_from(state.last_batch_size).unwrap_or_default();
-    let slow = state.last_batch_failed && is_early(state, strategy, part);
+    let slow = state.last_batch_failed && is_early(state, strategy, count);
     let size = match strategy.growth {
         _ if last == 0 => strategy.initial_batch,
         Growth::Fixed => strategy.initial_batch,
@@ -60,14 +59,14 @@ pub(crate) fn size(state: &BatchState, strategy: &StrategySettings, part: &Part)
 }
 
 /// Whether the rollout is still short of the safety limit, past which failures no longer slow or stop it.
-fn is_early(state: &BatchState, strategy: &StrategySettings, part: &Part) -> bool {
+fn is_early(state: &BatchState, strategy: &StrategySettings, count: &CompartmentCount) -> bool {
     let done = state.completed_nodes.saturating_add(state.failed_nodes);
-    done.saturating_mul(100) / int(part.units.len().max(1)) < int(strategy.safety_limit)
+    done.saturating_mul(100) / int(count.units.len().max(1)) < int(strategy.safety_limit)
 }
 
 fn has_version_changed(rollout: &Rollout) -> bool {
     let mut reported = rollout.view.stored.summary.package_list.split(',').filter_map(|it| it.split_once(':'));
-    reported.any(|(name, version)| rollout.resource.spec.packages.get(name).is_some_and(|it| it.version != version))
+    reported.any(|(name, version)| rollout.desired.spec.packages.get(name).is_some_and(|it| it.version != version))
 }
 
 pub(crate) fn int(number: impl TryInto<i64>) -> i64 {

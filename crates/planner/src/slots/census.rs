@@ -6,7 +6,7 @@ use crate::{
     budget::Compartment,
     observed::Name,
     record::Slot,
-    standing::Standing,
+    summary::NodeSummary,
     world::{Grant, Rollout},
 };
 
@@ -18,8 +18,8 @@ pub(crate) enum Unit<'a> {
 }
 
 impl<'a> Unit<'a> {
-    pub fn of(node: &'a Name, standing: &'a Standing) -> Self {
-        standing.domain.as_ref().map_or(Self::Node(node), Self::Domain)
+    pub fn of(node: &'a Name, summary: &'a NodeSummary) -> Self {
+        summary.placement.domain.as_ref().map_or(Self::Node(node), Self::Domain)
     }
 }
 
@@ -38,13 +38,14 @@ pub(crate) struct UnitState {
     pub ended: u64,
 }
 
-pub(crate) struct Part<'a> {
+/// The units of one compartment.
+pub(crate) struct CompartmentCount<'a> {
     pub compartment: &'a Compartment,
     pub units: HashMap<Unit<'a>, UnitState>,
 }
 
-impl Part<'_> {
-    pub fn count(&self, test: impl Fn(&UnitState) -> bool) -> usize {
+impl CompartmentCount<'_> {
+    pub fn units_where(&self, test: impl Fn(&UnitState) -> bool) -> usize {
         self.units.values().filter(|unit| test(unit)).count()
     }
 
@@ -59,28 +60,34 @@ impl Part<'_> {
 }
 
 pub(crate) struct Census<'a> {
-    pub parts: Vec<Part<'a>>,
+    pub compartments: Vec<CompartmentCount<'a>>,
     /// Each compartment's place when several match a node.
     precedence: Vec<(u8, usize, &'a str)>,
 }
 
 impl<'a> Census<'a> {
     pub fn of(rollout: &'a Rollout) -> Self {
-        let compartments = &rollout.resource.compartments;
+        let compartments = &rollout.desired.compartments;
         let mut matched = vec![0; compartments.len()];
-        rollout.members().flat_map(|(_, standing)| &standing.compartments).for_each(|index| matched[*index] += 1);
+        rollout
+            .members()
+            .flat_map(|(_, summary)| &summary.placement.compartments)
+            .for_each(|index| matched[*index] += 1);
         let place =
             |(it, matched): (&'a Compartment, usize)| (it.caution_rank(), it.ceiling(matched), it.name.as_str());
         let mut census = Self {
-            parts: compartments.iter().map(|compartment| Part { compartment, units: HashMap::new() }).collect(),
+            compartments: compartments
+                .iter()
+                .map(|compartment| CompartmentCount { compartment, units: HashMap::new() })
+                .collect(),
             precedence: compartments.iter().zip(matched).map(place).collect(),
         };
-        for (node, standing) in rollout.members() {
-            census.add(node, standing, rollout.grant(node));
+        for (node, summary) in rollout.members() {
+            census.add(node, summary, rollout.grant(node));
         }
-        static UNRELATED: std::sync::LazyLock<Standing> = std::sync::LazyLock::new(Standing::default);
+        static UNRELATED: std::sync::LazyLock<NodeSummary> = std::sync::LazyLock::new(NodeSummary::default);
         for (node, grant) in &rollout.grants {
-            if !rollout.standing(node).is_some_and(Standing::is_member) {
+            if !rollout.summary(node).is_some_and(NodeSummary::is_member) {
                 census.add(node, &UNRELATED, Some(grant));
             }
         }
@@ -88,28 +95,29 @@ impl<'a> Census<'a> {
     }
 
     /// A node with a slot stays where it was at the grant, for as long as that compartment exists.
-    pub fn part_of(&self, standing: &Standing, slot: Option<&Slot>) -> usize {
-        let granted = slot.and_then(|slot| self.parts.iter().position(|it| it.compartment.name == slot.compartment));
-        let matching = || standing.compartments.iter().copied().min_by_key(|index| self.precedence[*index]);
-        granted.or_else(matching).unwrap_or(self.parts.len() - 1)
+    pub fn compartment_of(&self, summary: &NodeSummary, slot: Option<&Slot>) -> usize {
+        let granted =
+            slot.and_then(|slot| self.compartments.iter().position(|it| it.compartment.name == slot.compartment));
+        let matching = || summary.placement.compartments.iter().copied().min_by_key(|index| self.precedence[*index]);
+        granted.or_else(matching).unwrap_or(self.compartments.len() - 1)
     }
 
-    fn add(&mut self, node: &'a Name, standing: &'a Standing, grant: Option<&Grant>) {
-        let slot = standing.slot.as_deref().or(grant.map(|grant| &grant.slot));
-        let index = self.part_of(standing, slot);
-        let part = &mut self.parts[index];
-        let counted = slot.is_some_and(|slot| part.limits(slot));
-        let unit = part.units.entry(Unit::of(node, standing)).or_default();
+    fn add(&mut self, node: &'a Name, summary: &'a NodeSummary, grant: Option<&Grant>) {
+        let slot = summary.lifecycle.slot.as_deref().or(grant.map(|grant| &grant.slot));
+        let index = self.compartment_of(summary, slot);
+        let count = &mut self.compartments[index];
+        let counted = slot.is_some_and(|slot| count.limits(slot));
+        let unit = count.units.entry(Unit::of(node, summary)).or_default();
         // A domain is done without its ignored nodes, but a node on its own is not done by being ignored.
-        unit.outstanding |= standing.is_outstanding() && !(standing.ignored && standing.domain.is_some());
-        unit.ended = unit.ended.max(standing.ended);
-        unit.failed |= standing.failed && !standing.ignored;
-        if let Some(slot) = slot {
+        unit.outstanding |= summary.is_outstanding() && !(summary.is_ignored() && summary.placement.domain.is_some());
+        unit.ended = unit.ended.max(summary.lifecycle.ended);
+        unit.failed |= summary.lifecycle.failed && !summary.is_ignored();
+        if slot.is_some() {
             unit.has_slot = true;
             unit.counted |= counted;
-            unit.active |= !standing.failed && !standing.is_barred() && slot.held_since.is_none();
-            unit.begun |= standing.begun;
-            unit.granted = unit.granted.max(grant.map_or(standing.granted, |grant| grant.id));
+            unit.active |= !summary.lifecycle.failed && !summary.is_barred() && !summary.waits_for_protected_pod();
+            unit.begun |= summary.has_begun();
+            unit.granted = unit.granted.max(grant.map_or(summary.lifecycle.granted, |grant| grant.id));
         }
     }
 }

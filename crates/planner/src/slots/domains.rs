@@ -1,36 +1,30 @@
 //! What keeps a topology domain from going down together.
 
-use std::collections::HashMap;
-
-use super::Wait;
 use crate::{
-    observed::Name,
+    hold::Cause,
+    observed::NodeView,
+    summary::NodeSummary,
     work::Need,
     world::{Rollout, World},
 };
 
-/// A protected pod in each domain that has one. Every node with the label counts, even one that is ignored or not
-/// selected: its job dies with its rack-mates all the same.
-pub(crate) fn protected<'a>(world: &'a World, rollout: &'a Rollout) -> HashMap<&'a str, Wait> {
-    let mut found = HashMap::new();
-    let Some(key) = rollout.resource.spec.topology_key() else { return found };
-    for (node, pod) in world.protected_nodes(rollout) {
-        let granted = rollout.standing(node).and_then(|standing| standing.domain.as_deref());
-        for domain in granted.into_iter().chain(world.node(node).and_then(|node| node.labels.get(key))) {
-            found
-                .entry(domain)
-                .or_insert_with(|| Wait::ProtectedPod { node: node.clone(), pod: pod.path.as_str().into() });
-        }
-    }
-    found
-}
-
 /// A member with work that it cannot start.
-pub(crate) fn unready_member(world: &World, rollout: &Rollout, domain: &str) -> Option<Wait> {
-    let mut with_work = rollout.domain(domain).filter(|(_, member)| member.need != Need::Nothing && !member.begun);
-    with_work.find_map(|(node, member)| match (&member.untolerated, world.held_by(rollout, node)) {
-        (Some(taint), _) => Some(Wait::MateTainted { node: node.clone(), taint: Name::from(&**taint) }),
-        (None, Some(earlier)) => Some(Wait::MateHeld { node: node.clone(), by: earlier.resource.name.clone() }),
+pub(super) fn unready_member(world: &World, rollout: &Rollout, domain: &str) -> Option<Cause> {
+    let mut with_work = rollout.domain(domain).filter(|(_, it)| it.work.need != Need::Nothing && !it.has_begun());
+    with_work.find_map(|(node, member)| match (member.untolerated_taint(), world.behind(rollout, node)) {
+        (Some(taint), _) => Some(Cause::MateTainted { node: node.clone(), taint: taint.clone() }),
+        (None, Some(earlier)) => Some(Cause::MateBehind { node: node.clone(), by: earlier.desired.name.clone() }),
         (None, None) => None,
     })
+}
+
+/// Whether the domain of a node that has a slot can no longer go down as a whole.
+pub(crate) fn is_split(world: &World, rollout: &Rollout, node: &NodeView, summary: &NodeSummary) -> bool {
+    let domain = summary.placement.domain.as_deref();
+    let is_refused = |mate: &str| *mate != *node.name && rollout.wait(mate).is_some() && rollout.grant(mate).is_none();
+    let is_empty_new = summary.lifecycle.slot.as_ref().is_some_and(|slot| slot.empty_new);
+    let is_grouped = rollout.desired.spec.topology_key().is_some();
+    domain.is_some_and(|domain| unready_member(world, rollout, domain).is_some())
+        || rollout.mates(summary).any(|(mate, _)| is_refused(mate))
+        || (is_grouped && !is_empty_new && world.protected_around(rollout, node, domain).is_some())
 }

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use nodewright_types::keys;
 
-use super::{Wait, census::Unit};
+use super::census::Unit;
 use crate::{
+    hold::Cause,
     observed::{Name, NodeView},
     world::{Rollout, World},
 };
@@ -22,7 +23,7 @@ impl Fleet {
     pub fn promised(world: &World) -> Option<Self> {
         let mut fleet = Self::of(world)?;
         for rollout in world.rollouts() {
-            let holders = rollout.standings().filter(|(_, it)| it.holds_drain_slot()).map(|(node, _)| node);
+            let holders = rollout.summaries().filter(|(_, it)| it.has_drain_slot()).map(|(node, _)| node);
             let granted = rollout.grants.iter().filter(|(_, grant)| grant.slot.drains).map(|(node, _)| node);
             fleet.take(holders.chain(granted));
         }
@@ -32,12 +33,16 @@ impl Fleet {
     fn of(world: &World) -> Option<Self> {
         let limit = world.settings.max_unavailable?.of(world.nodes().len());
         let is_only_reserved = |node: &NodeView| {
-            let mut holders =
-                world.rollouts().iter().filter_map(|it| it.standing(&node.name)).filter(|it| it.cordon).peekable();
+            let mut holders = world
+                .rollouts()
+                .iter()
+                .filter_map(|it| it.summary(&node.name))
+                .filter(|it| it.lifecycle.cordon)
+                .peekable();
             node.is_ready()
                 && !node.annotations.contains(keys::RUNTIME_REQUIRED_CORDON)
                 && holders.peek().is_some()
-                && holders.all(|it| it.holds_drain_slot() && !it.begun)
+                && holders.all(|it| it.has_drain_slot() && !it.has_begun())
         };
         let gone = world.nodes().filter(|node| node.is_out() && !is_only_reserved(node));
         let gone: HashSet<_> = gone.map(|node| node.name.clone()).collect();
@@ -46,14 +51,14 @@ impl Fleet {
 
     /// A node that is out already costs nothing. The grant and the second count must agree on that, or a slot would be
     /// granted and handed back for ever.
-    pub fn check(&self, unit: Unit, nodes: &[&Name]) -> Result<(), Wait> {
+    pub fn check(&self, unit: Unit, nodes: &[&Name]) -> Result<(), Cause> {
         let (cost, limit) = (nodes.iter().filter(|node| !self.out.contains(**node)).count(), self.limit);
         match unit {
             _ if nodes.iter().all(|node| self.gone.contains(*node)) || self.out.len() + cost <= limit => Ok(()),
             Unit::Domain(domain) if nodes.len() > limit => {
-                Err(Wait::DomainTooLarge { domain: domain.clone(), size: nodes.len(), limit })
+                Err(Cause::DomainTooLarge { domain: domain.clone(), size: nodes.len(), limit })
             }
-            _ => Err(Wait::MaxUnavailable { limit }),
+            _ => Err(Cause::MaxUnavailable { limit }),
         }
     }
 
@@ -66,13 +71,13 @@ impl Fleet {
         let Some(mut fleet) = Self::of(world) else { return true };
         let mut units: BTreeMap<_, (u64, Vec<_>)> = BTreeMap::new();
         for rollout in world.rollouts() {
-            for (node, standing) in rollout.standings().filter(|(_, it)| it.holds_drain_slot()) {
-                if rollout.is_committed(standing) {
+            for (node, summary) in rollout.summaries().filter(|(_, it)| it.has_drain_slot()) {
+                if rollout.is_committed(summary) {
                     fleet.take([node]);
                     continue;
                 }
-                let (granted, nodes) = units.entry((rollout.name(), Unit::of(node, standing))).or_default();
-                *granted = standing.granted.max(*granted);
+                let (granted, nodes) = units.entry((rollout.name(), Unit::of(node, summary))).or_default();
+                *granted = summary.lifecycle.granted.max(*granted);
                 nodes.push(node);
             }
         }

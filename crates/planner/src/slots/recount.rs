@@ -6,19 +6,19 @@ use super::{
 };
 use crate::{
     observed::Name,
-    record::Slot,
-    standing::Standing,
+    summary::NodeSummary,
     world::{Rollout, World},
 };
 
 /// Whether the slot is more than the budget or the fleet's ceiling allows by now. The latest grants give way first.
-pub(crate) fn is_surplus(world: &World, rollout: &Rollout, node: &Name, standing: &Standing, slot: &Slot) -> bool {
+pub(crate) fn is_surplus(world: &World, rollout: &Rollout, node: &Name, summary: &NodeSummary) -> bool {
+    let Some(slot) = summary.lifecycle.slot.as_deref() else { return true };
     let census = Census::of(rollout);
-    let part = &census.parts[census.part_of(standing, Some(slot))];
-    let unit = Unit::of(node, standing);
-    let Some(mine) = part.units.get(&unit) else { return true };
+    let count = &census.compartments[census.compartment_of(summary, Some(slot))];
+    let unit = Unit::of(node, summary);
+    let Some(mine) = count.units.get(&unit) else { return true };
     // A slot that did not count at its grant queues behind all that did.
     let place = (!mine.begun, if mine.counted { mine.granted } else { u64::MAX }, unit);
-    let ahead = part.units.iter().filter(|(other, it)| it.counted && (!it.begun, it.granted, **other) < place);
-    (part.limits(slot) && ahead.count() >= part.ceiling()) || !Fleet::still_fits(world, rollout, unit)
+    let ahead = count.units.iter().filter(|(other, it)| it.counted && (!it.begun, it.granted, **other) < place);
+    (count.limits(slot) && ahead.count() >= count.ceiling()) || !Fleet::still_fits(world, rollout, unit)
 }

@@ -1,11 +1,12 @@
-//! What is known of the cluster, indexed so that work follows what changed.
+//! What is known of the cluster, in our own format, indexed so that work follows what changed.
 //!
-//! Watches and replies feed it; plans only read it. It never goes back to an older version of an object.
+//! The [`crate::Cache`] feeds it; plans only read it. It never goes back to an older version of an object.
 
+mod holds;
+mod node_wrights;
 mod pods;
 mod protected;
 mod refusals;
-mod resources;
 mod rollout;
 
 use std::{
@@ -17,18 +18,18 @@ use nodewright_types::Sequencing;
 
 pub use pods::Expired;
 pub use protected::ProtectedPod;
-pub use refusals::Refusal;
 pub use rollout::{Grant, Rollout};
 
 use crate::{
-    Settings,
-    legacy::takeover::Leftovers,
     observed::{Interner, Name, NodeView, PolicyView, is_older},
-    standing::Standing,
+    settings::Settings,
+    summary::NodeSummary,
 };
 
+/// Nodes, NodeWrights, our Pods and protected pods, with a summary for each pair of node and NodeWright.
 #[derive(Clone, Debug)]
 pub struct World {
+    /// The operator's.
     pub settings: Arc<Settings>,
     nodes: BTreeMap<Name, NodeView>,
     /// In the order that they run: by priority, then name.
@@ -40,7 +41,6 @@ pub struct World {
     protected: BTreeMap<String, protected::Protected>,
     queries_so_far: u64,
     refusals: BTreeMap<Name, refusals::Refusals>,
-    pub(crate) leftovers: Leftovers,
     pub(crate) due: Due,
     strings: Interner,
 }
@@ -48,12 +48,14 @@ pub struct World {
 /// The objects whose plans may have changed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Due {
+    /// By name.
     pub nodes: BTreeSet<Name>,
-    pub resources: BTreeSet<Name>,
+    /// By name.
+    pub node_wrights: BTreeSet<Name>,
 }
 
 impl World {
-    pub fn new(settings: Arc<Settings>) -> Self {
+    pub(crate) fn new(settings: Arc<Settings>) -> Self {
         Self {
             settings,
             nodes: BTreeMap::new(),
@@ -64,20 +66,22 @@ impl World {
             protected: BTreeMap::new(),
             queries_so_far: 0,
             refusals: BTreeMap::new(),
-            leftovers: Leftovers::default(),
             due: Due::default(),
             strings: Interner::default(),
         }
     }
 
+    /// By name.
     pub fn node(&self, name: &str) -> Option<&NodeView> {
         self.nodes.get(name)
     }
 
+    /// In the order of their names.
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = &NodeView> {
         self.nodes.values()
     }
 
+    /// By the NodeWright's name.
     pub fn rollout(&self, name: &str) -> Option<&Rollout> {
         self.rollouts.iter().find(|rollout| rollout.name() == name)
     }
@@ -87,26 +91,15 @@ impl World {
         &self.rollouts
     }
 
-    /// Call [`World::allocate`] first, so that a node's first plan already has its slot.
-    pub fn take_due(&mut self) -> Due {
-        std::mem::take(&mut self.due)
+    /// Whether a NodeWright that is being deleted is the last one behind the node's taint.
+    pub(crate) fn awaits_taint_removal(&self, rollout: &Rollout, node: &NodeView) -> bool {
+        let desired = &rollout.desired;
+        (desired.deleting && desired.spec.runtime_required && desired.selects(node))
+            && self.settings.is_behind_taint(node)
+            && !self.rollouts.iter().any(|other| other.desired.gates(node))
     }
 
-    /// An earlier NodeWright that this one waits for on the node.
-    pub fn held_by(&self, rollout: &Rollout, node: &str) -> Option<&Rollout> {
-        self.earlier_than(rollout).find(|earlier| match earlier.resource.spec.sequencing {
-            Sequencing::All => !earlier.is_complete(),
-            Sequencing::Node => earlier.is_outstanding_on(node),
-        })
-    }
-
-    /// The NodeWrights that go before this one, nearest first.
-    pub(crate) fn earlier_than<'a>(&'a self, rollout: &Rollout) -> impl Iterator<Item = &'a Rollout> + use<'a> {
-        let position = self.rollouts.partition_point(|other| other.rank() < rollout.rank());
-        self.rollouts[..position].iter().rev().filter(|earlier| earlier.resource.holds_later())
-    }
-
-    pub fn observe_node(&mut self, mut node: NodeView) {
+    pub(crate) fn observe_node(&mut self, mut node: NodeView) {
         match self.nodes.get_mut(&node.name) {
             Some(known) if is_older(&node.resource_version, &known.resource_version) => return,
             Some(known) if known.uid != node.uid => self.forget_node(&node.name),
@@ -127,6 +120,9 @@ impl World {
         if was_out != Some(node.is_out()) {
             self.fleet_changed();
         }
+        if self.nodes.get(&name).is_some_and(|known| known.takeover_pending != node.takeover_pending) {
+            self.rollouts.iter_mut().for_each(|rollout| rollout.allocation_due = true);
+        }
         if self.nodes.get(&name).is_none_or(|known| known.labels != node.labels) {
             self.follow_protected_node(&name);
         }
@@ -135,14 +131,7 @@ impl World {
         self.reassess_node(&name, progressed.as_deref());
     }
 
-    /// Takes in a reply, which must not bring back a node that the watch has since seen deleted.
-    pub fn refresh_node(&mut self, node: NodeView) {
-        if self.nodes.contains_key(&node.name) {
-            self.observe_node(node);
-        }
-    }
-
-    pub fn forget_node(&mut self, name: &str) {
+    pub(crate) fn forget_node(&mut self, name: &str) {
         let Some((name, _)) = self.nodes.remove_entry(name) else { return };
         self.refusals.remove(&name);
         self.follow_protected_node(&name);
@@ -154,9 +143,8 @@ impl World {
     fn reassess_node(&mut self, name: &Name, progressed: Option<&[String]>) {
         self.due.nodes.insert(name.clone());
         for index in 0..self.rollouts.len() {
-            let resource = &self.rollouts[index].resource;
-            if resource.reads_our_labels || progressed.is_none_or(|names| names.iter().any(|it| *it == *resource.name))
-            {
+            let desired = &self.rollouts[index].desired;
+            if desired.reads_our_labels || progressed.is_none_or(|names| names.iter().any(|it| *it == *desired.name)) {
                 self.reassess(index, name);
             }
         }
@@ -164,8 +152,8 @@ impl World {
 
     fn reassess(&mut self, index: usize, name: &Name) {
         let (node, rollout) = (self.nodes.get(name), &mut self.rollouts[index]);
-        let standing = node.and_then(|node| Standing::assess(node, &rollout.resource, &self.settings));
-        let change = rollout.update(name, standing, node.is_some(), &mut self.due);
+        let summary = node.and_then(|node| NodeSummary::assess(node, &rollout.desired));
+        let change = rollout.update(name, summary, node.is_some(), &mut self.due);
         if change.slot {
             self.fleet_changed();
         }
@@ -181,14 +169,18 @@ impl World {
     fn release_later(&mut self, index: usize, node: &Name) {
         for later in index + 1..self.rollouts.len() {
             let rollout = &self.rollouts[later];
-            let Some(standing) = rollout.standing(node) else { continue };
-            let is_grouped = rollout.resource.spec.topology_key().is_some();
+            let Some(summary) = rollout.summary(node) else { continue };
+            if summary.wants_slot() {
+                // Its status names the NodeWright that the node waits for.
+                self.due.node_wrights.insert(rollout.desired.name.clone());
+            }
+            let is_grouped = rollout.desired.spec.topology_key().is_some();
             if is_grouped {
-                self.due.nodes.extend(rollout.holding_mates(standing).cloned());
+                self.due.nodes.extend(rollout.engaged_mates(summary).cloned());
             }
             // A node that is held again no longer waits for what the allocator last said.
-            let is_in_line = is_grouped || rollout.wait(node).is_some() || self.held_by(rollout, node).is_none();
-            if standing.wants_slot() && is_in_line {
+            let is_in_line = is_grouped || rollout.wait(node).is_some() || self.behind(rollout, node).is_none();
+            if summary.wants_slot() && is_in_line {
                 self.rollouts[later].allocation_due = true;
             }
         }
@@ -196,8 +188,8 @@ impl World {
 
     /// The NodeWright became complete, or stopped being so.
     fn order_changed(&mut self, index: usize) {
-        let resource = &self.rollouts[index].resource;
-        if resource.spec.sequencing == Sequencing::All || resource.disabled {
+        let desired = &self.rollouts[index].desired;
+        if desired.spec.sequencing == Sequencing::All || desired.disabled {
             self.wake_all();
         }
     }
@@ -208,12 +200,13 @@ impl World {
         }
     }
 
+    /// Has it planned afresh.
     pub fn wake_node(&mut self, name: &Name) {
         self.due.nodes.insert(name.clone());
     }
 
-    pub fn wake_resource(&mut self, name: &Name) {
-        self.due.resources.insert(name.clone());
+    pub(crate) fn wake_node_wright(&mut self, name: &Name) {
+        self.due.node_wrights.insert(name.clone());
     }
 
     /// Has everything planned afresh.
@@ -221,7 +214,7 @@ impl World {
         self.due.nodes.extend(self.nodes.keys().cloned());
         for rollout in &mut self.rollouts {
             rollout.allocation_due = true;
-            self.due.resources.insert(rollout.resource.name.clone());
+            self.due.node_wrights.insert(rollout.desired.name.clone());
         }
     }
 }

@@ -24,26 +24,31 @@ pub(super) struct Pods {
 /// Pods that no node's plan needs any more.
 #[derive(Debug, Default)]
 pub struct Expired<'a> {
+    /// To delete now.
     pub pods: Vec<&'a PackagePod>,
+    /// When the next one expires.
     pub next: Option<Timestamp>,
 }
 
 impl World {
+    /// Our package Pods on a node.
     pub fn pods_on(&self, node: &str) -> &[PackagePod] {
         self.pods.by_node.get(node).map_or(&[], Vec::as_slice)
     }
 
+    /// All our package Pods.
     pub fn pods(&self) -> impl Iterator<Item = &PackagePod> {
         self.pods.by_node.values().flatten()
     }
 
+    /// Takes in a package Pod from a list or a watch.
     pub fn observe_pod(&mut self, pod: PackagePod) {
         self.advance_pod_watch(&pod);
         self.store_pod(pod);
     }
 
     /// Takes in a reply, unless the watch is past it and may have seen the Pod deleted.
-    pub fn refresh_pod(&mut self, pod: PackagePod) {
+    pub(crate) fn refresh_pod(&mut self, pod: PackagePod) {
         if is_older(&self.pods.watched_through, &pod.resource_version) {
             self.store_pod(pod);
         }
@@ -62,6 +67,7 @@ impl World {
         }
     }
 
+    /// It was deleted.
     pub fn forget_pod(&mut self, pod: &PackagePod) {
         self.advance_pod_watch(pod);
         let Some(pods) = self.pods.by_node.get_mut(&pod.node) else { return };
@@ -73,7 +79,7 @@ impl World {
     }
 
     /// Notes a delete that was accepted, so that it is not sent again before the watch shows it.
-    pub fn note_pod_deleted(&mut self, node: &str, uid: &str) {
+    pub(crate) fn note_pod_deleted(&mut self, node: &str, uid: &str) {
         let pods = self.pods.by_node.get_mut(node).into_iter().flatten();
         for pod in pods.filter(|pod| pod.uid == uid) {
             pod.terminating = true;
@@ -119,8 +125,8 @@ impl World {
         let mut succeeded = Vec::new();
         for pod in self.pods().filter(|pod| !pod.terminating) {
             let Some((run, _)) = pod.run else { continue };
-            let standing = self.rollout(&pod.resource).and_then(|rollout| rollout.standing(&pod.node));
-            let is_needed = standing.is_some_and(|it| it.corrupt.is_some() || it.runs.contains(&run));
+            let summary = self.rollout(&pod.node_wright).and_then(|rollout| rollout.summary(&pod.node));
+            let is_needed = summary.is_some_and(|it| it.is_unreadable() || it.runs.contains(&run));
             if self.node(&pod.node).is_none() {
                 expired.pods.push(pod);
             } else if pod.has_succeeded() && !is_needed {

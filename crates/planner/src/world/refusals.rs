@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::World;
-use crate::{ledger::BlockerReason, node::NodePlan, observed::Name};
+use crate::{hold::BlockerReason, observed::Name};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Refusals {
@@ -18,7 +18,7 @@ pub(super) struct Refusals {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Refusal {
+pub(crate) struct Refusal {
     pub reason: BlockerReason,
     pub detail: String,
     pub at: Timestamp,
@@ -27,26 +27,26 @@ pub struct Refusal {
 
 impl World {
     /// Call once a plan's patch is stored, and before its other steps.
-    pub fn note_plan(&mut self, node: &Name, plan: &NodePlan) {
+    pub(crate) fn note_plan(&mut self, node: &Name, watches_workloads: bool, emptiness: &[(Name, bool)]) {
         self.note_patch_refused(node, None);
         if let Some(refusals) = self.refusals.get_mut(node) {
             refusals.creations.clear();
-            if !plan.watches_workloads {
+            if !watches_workloads {
                 self.refusals.remove(node);
             }
         }
-        for (resource, is_empty) in &plan.emptiness {
-            if let Some(rollout) = self.rollouts.iter_mut().find(|rollout| rollout.resource.name == *resource) {
+        for (node_wright, is_empty) in emptiness {
+            if let Some(rollout) = self.rollouts.iter_mut().find(|rollout| rollout.desired.name == *node_wright) {
                 rollout.emptiness.insert(node.clone(), *is_empty);
                 rollout.allocation_due |= is_empty;
             }
         }
     }
 
-    pub fn note_patch_refused(&mut self, node: &Name, cause: Option<String>) {
+    pub(crate) fn note_patch_refused(&mut self, node: &Name, cause: Option<String>) {
         if self.refusals.get(node).and_then(|refusals| refusals.patch.as_ref()) != cause.as_ref() {
             self.refusals.entry(node.clone()).or_default().patch = cause;
-            self.due.resources.extend(self.rollouts.iter().map(|rollout| rollout.resource.name.clone()));
+            self.due.node_wrights.extend(self.rollouts.iter().map(|rollout| rollout.desired.name.clone()));
         }
     }
 
@@ -54,7 +54,7 @@ impl World {
         self.refusals.iter().filter_map(|(node, refusals)| Some((node, refusals.patch.as_deref()?)))
     }
 
-    pub fn note_eviction_refused(
+    pub(crate) fn note_eviction_refused(
         &mut self,
         node: &Name,
         uid: &str,
@@ -68,7 +68,7 @@ impl World {
         self.due.nodes.insert(node.clone());
     }
 
-    pub fn note_pod_refused(&mut self, node: &Name, run: (u64, u32), cause: String) {
+    pub(crate) fn note_pod_refused(&mut self, node: &Name, run: (u64, u32), cause: String) {
         self.refusals.entry(node.clone()).or_default().creations.insert(run, cause);
         self.due.nodes.insert(node.clone());
     }

@@ -9,32 +9,36 @@ use jiff::Timestamp;
 
 use super::Due;
 use crate::{
-    observed::{Name, ResourceView},
+    desired::Desired,
+    hold::Cause,
+    observed::{Name, NodeWrightView},
     record::Slot,
-    resource::Resource,
-    slots::Wait,
-    standing::Standing,
+    summary::NodeSummary,
     work::Need,
 };
 
+/// A NodeWright, a summary of each of its nodes, and what the allocator last decided for them.
 #[derive(Clone, Debug)]
 pub struct Rollout {
-    pub resource: Arc<Resource>,
-    pub view: ResourceView,
-    standings: BTreeMap<Name, Standing>,
+    /// What it asks for.
+    pub desired: Arc<Desired>,
+    /// The object as it is stored.
+    pub view: NodeWrightView,
+    summaries: BTreeMap<Name, NodeSummary>,
     domains: BTreeMap<Name, BTreeSet<Name>>,
     outstanding: usize,
     /// Slots that count already, though their Nodes do not show them yet.
     pub(crate) grants: BTreeMap<Name, Grant>,
     /// The nodes that want a slot and have no grant.
     unserved: BTreeSet<Name>,
-    pub(crate) waits: BTreeMap<Name, Wait>,
-    /// For waiting nodes behind the runtime-required taint, whether a drain would find nothing to do.
+    pub(crate) waits: BTreeMap<Name, Cause>,
+    /// For waiting nodes behind the runtime-required taint, whether they serve nothing.
     pub(crate) emptiness: BTreeMap<Name, bool>,
     /// Why its ConfigMaps cannot be created.
     pub(crate) config_error: Option<String>,
     pub(crate) allocation_due: bool,
     pub(crate) allocate_at: Option<Timestamp>,
+    pub(crate) status_rests_until: Timestamp,
 }
 
 /// A slot on offer. It counts until the Node acknowledges it, whether by taking it or not: only that shows that no
@@ -43,6 +47,7 @@ pub struct Rollout {
 pub struct Grant {
     /// Shared by the grants that were made together.
     pub id: u64,
+    /// What is offered.
     pub slot: Slot,
 }
 
@@ -54,12 +59,15 @@ pub(super) struct Change {
     pub completion_everywhere: bool,
 }
 
+/// A node and its summary.
+pub(crate) type Member<'a> = (&'a Name, &'a NodeSummary);
+
 impl Rollout {
-    pub(crate) fn new(resource: Resource, view: ResourceView) -> Self {
+    pub(crate) fn new(desired: Desired, view: NodeWrightView) -> Self {
         Self {
-            resource: Arc::new(resource),
+            desired: Arc::new(desired),
             view,
-            standings: BTreeMap::new(),
+            summaries: BTreeMap::new(),
             domains: BTreeMap::new(),
             outstanding: 0,
             grants: BTreeMap::new(),
@@ -69,68 +77,87 @@ impl Rollout {
             config_error: None,
             allocation_due: true,
             allocate_at: None,
+            status_rests_until: Timestamp::MIN,
         }
     }
 
+    /// The NodeWright's name.
     pub fn name(&self) -> &str {
-        &self.resource.name
+        &self.desired.name
     }
 
     pub(crate) fn rank(&self) -> (i64, &str) {
-        (self.resource.spec.priority(), self.name())
+        (self.desired.spec.priority(), self.name())
     }
 
-    pub fn standing(&self, node: &str) -> Option<&Standing> {
-        self.standings.get(node)
+    /// `None` if the two have nothing to do with each other.
+    pub fn summary(&self, node: &str) -> Option<&NodeSummary> {
+        self.summaries.get(node)
     }
 
     /// Includes nodes that it no longer selects but has yet to clean.
-    pub fn standings(&self) -> impl Iterator<Item = (&Name, &Standing)> {
-        self.standings.iter()
+    pub fn summaries(&self) -> impl Iterator<Item = (&Name, &NodeSummary)> {
+        self.summaries.iter()
     }
 
-    pub fn members(&self) -> impl Iterator<Item = (&Name, &Standing)> {
-        self.standings().filter(|(_, standing)| standing.is_member())
+    /// The nodes that count as its own, by name.
+    pub fn members(&self) -> impl Iterator<Item = (&Name, &NodeSummary)> {
+        self.summaries().filter(|(_, summary)| summary.is_member())
     }
 
     /// The members of a domain, leaving out ignored nodes.
-    pub fn domain<'a>(&'a self, domain: &str) -> impl Iterator<Item = (&'a Name, &'a Standing)> + use<'a> {
-        let nodes = self.domains.get(domain).into_iter().flatten().filter_map(|it| self.standings.get_key_value(it));
-        nodes.filter(|(_, standing)| standing.is_member() && !standing.ignored)
+    pub(crate) fn domain<'a>(&'a self, domain: &str) -> impl Iterator<Item = Member<'a>> + use<'a> {
+        let nodes = self.domains.get(domain).into_iter().flatten().filter_map(|it| self.summaries.get_key_value(it));
+        nodes.filter(|(_, summary)| summary.is_member() && !summary.is_ignored())
     }
 
     /// The members of a node's domain, itself included. None if it has no domain.
-    pub fn mates<'a>(&'a self, standing: &Standing) -> impl Iterator<Item = (&'a Name, &'a Standing)> + use<'a> {
-        standing.domain.as_deref().map(|domain| self.domain(domain)).into_iter().flatten()
+    pub(crate) fn mates<'a>(&'a self, summary: &NodeSummary) -> impl Iterator<Item = Member<'a>> + use<'a> {
+        summary.placement.domain.as_deref().map(|domain| self.domain(domain)).into_iter().flatten()
     }
 
-    pub(crate) fn holding_mates<'a>(&'a self, standing: &Standing) -> impl Iterator<Item = &'a Name> + use<'a> {
-        self.mates(standing).filter(|(_, mate)| mate.is_held()).map(|(name, _)| name)
+    pub(crate) fn engaged_mates<'a>(&'a self, summary: &NodeSummary) -> impl Iterator<Item = &'a Name> + use<'a> {
+        self.mates(summary).filter(|(_, mate)| mate.is_engaged()).map(|(name, _)| name)
     }
 
     /// Whether a node goes on to the end whatever happens: its drain has begun, or one in its domain has since its
     /// grant. A mate that has been stuck for days commits nobody.
-    pub(crate) fn is_committed(&self, standing: &Standing) -> bool {
-        let granted_at = standing.slot.as_ref().map(|slot| slot.since);
-        let has_begun = |(_, mate): (_, &Standing)| mate.slot.is_some() && mate.begun_at >= granted_at;
-        standing.begun || (standing.holds_drain_slot() && self.mates(standing).any(has_begun))
+    pub(crate) fn is_committed(&self, summary: &NodeSummary) -> bool {
+        let granted_at = summary.lifecycle.slot.as_ref().map(|slot| slot.since);
+        let has_begun = |(_, mate): Member| mate.lifecycle.slot.is_some() && mate.lifecycle.outage_began >= granted_at;
+        summary.has_begun() || (summary.has_drain_slot() && self.mates(summary).any(has_begun))
     }
 
     /// The mates that a drained node's interrupt waits for. Each begins only on a fresh read of its own pods, so a job
     /// on one is safe however far the watch of protected pods lags. An empty new node is no part of that job.
-    pub(crate) fn mates_before_gate<'a>(
-        &'a self,
-        node: &'a str,
-        standing: &Standing,
-    ) -> impl Iterator<Item = &'a str> + use<'a> {
-        let waits = standing.begun && !standing.slot.as_ref().is_some_and(|slot| slot.empty_new);
-        let is_before_gate = |it: &Standing| it.holds_drain_slot() && it.need == Need::Drain && !it.begun && !it.failed;
-        let mates = self.mates(standing).filter(move |(name, mate)| waits && ***name != *node && is_before_gate(mate));
-        mates.map(|(name, _)| &**name)
+    pub(crate) fn undrained_beside<'a>(&'a self, node: &str, summary: &NodeSummary) -> Vec<&'a Name> {
+        let is_empty_new = summary.lifecycle.slot.as_ref().is_some_and(|slot| slot.empty_new);
+        self.at_work_beside(node, summary, |mate| !is_empty_new && mate.work.need == Need::Drain && !mate.has_begun())
     }
 
-    pub(crate) fn unserved(&self) -> impl Iterator<Item = (&Name, &Standing)> {
-        self.unserved.iter().filter_map(|node| self.standings.get_key_value(node))
+    /// The mates that a finished node's return to service waits for.
+    pub(crate) fn changing_beside<'a>(&'a self, node: &str, summary: &NodeSummary) -> Vec<&'a Name> {
+        self.at_work_beside(node, summary, |mate| mate.work.need != Need::Nothing)
+    }
+
+    fn at_work_beside(&self, node: &str, summary: &NodeSummary, test: impl Fn(&NodeSummary) -> bool) -> Vec<&Name> {
+        let is_at_work = |mate: &NodeSummary| summary.has_begun() && mate.has_drain_slot() && !mate.lifecycle.failed;
+        let mates = self.mates(summary).filter(|(name, mate)| ***name != *node && is_at_work(mate) && test(mate));
+        mates.map(|(name, _)| name).collect()
+    }
+
+    /// Whom [`Cause::DomainDraining`] waits for.
+    pub(crate) fn mates_undrained(&self, node: &str) -> impl Iterator<Item = &Name> {
+        self.summary(node).map(|summary| self.undrained_beside(node, summary)).into_iter().flatten()
+    }
+
+    /// Whom [`Cause::DomainChanging`] waits for.
+    pub(crate) fn mates_changing(&self, node: &str) -> impl Iterator<Item = &Name> {
+        self.summary(node).map(|summary| self.changing_beside(node, summary)).into_iter().flatten()
+    }
+
+    pub(crate) fn unserved(&self) -> impl Iterator<Item = Member<'_>> {
+        self.unserved.iter().filter_map(|node| self.summaries.get_key_value(node))
     }
 
     pub(crate) fn add_grants(&mut self, grants: BTreeMap<Name, Grant>) {
@@ -138,75 +165,73 @@ impl Rollout {
         self.grants.extend(grants);
     }
 
+    /// The slot that the node has been offered and has yet to answer.
     pub fn grant(&self, node: &str) -> Option<&Grant> {
         self.grants.get(node)
     }
 
-    /// Why the allocator last passed the node over. For its own earlier NodeWrights, ask `World::held_by`.
-    pub fn wait(&self, node: &str) -> Option<&Wait> {
-        self.waits.get(node).filter(|_| self.standing(node).is_some_and(Standing::wants_slot))
+    /// Why the allocator last passed the node over.
+    pub(crate) fn wait(&self, node: &str) -> Option<&Cause> {
+        if self.summary(node)?.wants_slot() { self.waits.get(node) } else { None }
     }
 
     pub(crate) fn awaits_ceiling(&self) -> bool {
-        self.waits.values().any(|wait| matches!(wait, Wait::MaxUnavailable { .. }))
+        self.waits.values().any(|wait| matches!(wait, Cause::MaxUnavailable { .. }))
     }
 
+    /// Whether it is done with all its nodes.
     pub fn is_complete(&self) -> bool {
         self.outstanding == 0
     }
 
-    pub fn is_outstanding_on(&self, node: &str) -> bool {
-        self.standing(node).is_some_and(Standing::is_outstanding)
-    }
-
-    pub(super) fn update(&mut self, node: &Name, new: Option<Standing>, node_exists: bool, due: &mut Due) -> Change {
+    pub(super) fn update(&mut self, node: &Name, new: Option<NodeSummary>, node_exists: bool, due: &mut Due) -> Change {
         self.settle_grant(node, new.as_ref(), node_exists, due);
-        if new.as_ref().is_some_and(Standing::wants_slot) && !self.grants.contains_key(node) {
+        if new.as_ref().is_some_and(NodeSummary::wants_slot) && !self.grants.contains_key(node) {
             self.unserved.insert(node.clone());
         } else {
             self.unserved.remove(node);
         }
-        // A status reports boot IDs and a deletion waits for taints, and a standing holds neither.
-        if new.is_some() || self.standings.contains_key(node) {
-            due.resources.insert(self.resource.name.clone());
+        // A status reports boot IDs and a deletion waits for taints, and a summary holds neither.
+        if new.is_some() || self.summaries.contains_key(node) {
+            due.node_wrights.insert(self.desired.name.clone());
         }
-        if self.standings.get(node) == new.as_ref() {
+        if self.summaries.get(node) == new.as_ref() {
             return Change::default();
         }
-        let old = self.standings.remove(node).unwrap_or_default();
+        let old = self.summaries.remove(node).unwrap_or_default();
         let was_complete = self.is_complete();
-        let unrelated = Standing::default();
+        let unrelated = NodeSummary::default();
         let now = new.as_ref().unwrap_or(&unrelated);
         self.outstanding = self.outstanding + usize::from(now.is_outstanding()) - usize::from(old.is_outstanding());
-        self.move_between_domains(node, old.domain.as_ref(), now.domain.as_ref());
-        if !(now.wants_slot() && now.is_new) {
+        self.move_between_domains(node, old.placement.domain.as_ref(), now.placement.domain.as_ref());
+        if !(now.wants_slot() && now.placement.is_new) {
             self.emptiness.remove(node);
         }
         if place_in_line(&old) != place_in_line(now) {
             self.allocation_due = true;
-            due.nodes.extend(self.holding_mates(&old).chain(self.holding_mates(now)).cloned());
+            due.nodes.extend(self.engaged_mates(&old).chain(self.engaged_mates(now)).cloned());
         }
         let change = Change {
-            slot: old.holds_drain_slot() != now.holds_drain_slot(),
+            slot: old.has_drain_slot() != now.has_drain_slot(),
             completion_here: old.is_outstanding() != now.is_outstanding(),
             completion_everywhere: was_complete != self.is_complete(),
         };
-        self.standings.extend(new.map(|standing| (node.clone(), standing)));
+        self.summaries.extend(new.map(|summary| (node.clone(), summary)));
         change
     }
 
-    fn settle_grant(&mut self, node: &Name, standing: Option<&Standing>, node_exists: bool, due: &mut Due) {
+    fn settle_grant(&mut self, node: &Name, summary: Option<&NodeSummary>, node_exists: bool, due: &mut Due) {
         let Some(Grant { id, slot }) = self.grants.get(node) else { return };
         let (id, drains) = (*id, slot.drains);
-        let is_acknowledged = standing.is_some_and(|standing| standing.granted >= id || standing.corrupt.is_some());
-        if node_exists && !is_acknowledged && self.resource.fault.is_none() {
+        let is_acknowledged = summary.is_some_and(|it| it.lifecycle.granted >= id || it.is_unreadable());
+        if node_exists && !is_acknowledged && self.desired.fault.is_none() {
             return;
         }
         self.grants.remove(node);
-        self.allocation_due |= standing.is_none_or(|standing| standing.slot.is_none());
+        self.allocation_due |= summary.is_none_or(|summary| summary.lifecycle.slot.is_none());
         // Drains wait until every cordon of their batch is stored.
         if drains && !self.grants.values().any(|other| other.id == id) {
-            let waiting = self.standings().filter(|(_, it)| it.holds_drain_slot() && !it.begun);
+            let waiting = self.summaries().filter(|(_, it)| it.has_drain_slot() && !it.has_begun());
             due.nodes.extend(waiting.map(|(name, _)| name.clone()));
         }
     }
@@ -226,8 +251,10 @@ impl Rollout {
     }
 }
 
-/// All of a standing that slots and domains depend on.
-fn place_in_line(it: &Standing) -> impl PartialEq {
-    let state = (it.is_member(), it.is_complete(), it.is_barred(), it.wants_slot(), it.begun, it.failed, it.cordon);
-    (state, it.ignored, it.is_new, &it.untolerated, it.need, it.ended, &it.slot, &it.domain, &it.compartments)
+/// All of a summary that slots and domains depend on.
+fn place_in_line(it: &NodeSummary) -> impl PartialEq {
+    let life = &it.lifecycle;
+    let progress =
+        (it.is_complete(), it.has_begun(), it.waits_for_protected_pod(), life.failed, life.cordon, life.ended);
+    (progress, &life.slot, &it.placement, &it.bars, it.work.need)
 }

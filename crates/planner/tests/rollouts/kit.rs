@@ -103,7 +103,7 @@ impl Sim {
             .collect()
     }
 
-    pub fn set_version(&mut self, resource: &str, version: &str) {
-        assert!(self.edit_spec(resource, |spec| spec.packages.get_mut("aa").unwrap().version = version.to_owned()));
+    pub fn set_version(&mut self, node_wright: &str, version: &str) {
+        assert!(self.edit_spec(node_wright, |spec| spec.packages.get_mut("aa").unwrap().version = version.to_owned()));
     }
 }

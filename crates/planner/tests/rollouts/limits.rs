@@ -1,6 +1,6 @@
 //! What is kept, and how much of it.
 
-use nodewright_planner::{Settings, World, observed::PackagePod};
+use nodewright_planner::{Cache, Settings, observed::PackagePod};
 use nodewright_types::{Status, conditions, keys};
 use serde_json::{Map, Value, json};
 
@@ -24,8 +24,9 @@ fn a_succeeded_pod_is_kept_for_its_ttl() {
 #[test]
 fn only_the_latest_thousand_succeeded_pods_are_kept() {
     let sim = cluster(1);
-    let mut world = World::new(sim.settings.clone());
-    world.observe_node(sim.node("n00").clone());
+    let mut cache = Cache::new(sim.settings.clone());
+    cache.observe_node(sim.node("n00").clone());
+    let world = cache.world_mut();
     for index in 0..1003 {
         let ended = json!({"terminated": {"exitCode": 0, "finishedAt": sim.now - secs(index)}});
         let labels = json!({"nodewright.nvidia.com/run": index.to_string(), "nodewright.nvidia.com/attempt": "0"});

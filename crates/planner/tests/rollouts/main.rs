@@ -5,6 +5,7 @@
 mod batches;
 mod chaos;
 mod failures;
+mod forecast;
 mod judge;
 mod kit;
 mod limits;
@@ -13,4 +14,5 @@ mod properties;
 mod races;
 mod sim;
 mod stored;
+mod takeover;
 mod windows;

@@ -13,13 +13,16 @@ const DEFAULT_SEEDS: Range<u64> = 0..60;
 #[rustfmt::skip]
 const EXERCISED: &[&str] = &[
     "apply", "upgrade", "config", "post-interrupt", "uninstall", "reboot", "service", "noop", "complete",
-    "resource gone",
+    "NodeWright gone",
     "edit: upgrade", "edit: downgrade", "edit: config", "edit: uninstall", "edit: uninstall withdrawn",
     "edit: packages", "edit: budget", "edit: topologyKey", "edit: windows", "edit: policy or none",
     "pause", "disable", "ignore", "reset", "rerun", "invalid spec", "damaged state", "finalizer removed by hand",
     "user deletes a pod",
     "node leaves", "foreign cordon outlasts a drain", "foreign taint", "foreign reboot", "label lost in a reboot",
     "taint gained in a reboot",
+    "Node re-created", "NodeWright re-created", "late reply",
+    "takeover of a Skyhook", "takeover of a NodeWright", "takeover of a cordon", "takeover in mid-stage",
+    "takeover in mid-reboot", "Go object deleted",
     "crash", "lost reply", "watch stall", "conflict", "stage failed", "stage hangs", "reboot failed", "pod refused",
     "eviction", "eviction refused",
     "drain under a policy", "drain in a window", "drain under MAX_UNAVAILABLE", "drain beside a rack-mate",

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     kit::{MAIN, cluster, cluster_with, node, plain, rebooting},
-    sim::{Flaw, GPU, Job, RACK, SELECTED, Sim, mins, secs, set, taint},
+    sim::{Call, Flaw, GPU, Job, RACK, SELECTED, Sim, mins, secs, set, taint},
 };
 
 #[test]
@@ -120,7 +120,7 @@ fn a_node_whose_state_is_damaged_in_mid_drain_keeps_the_slot_that_it_had() {
 }
 
 #[test]
-fn a_node_that_an_earlier_resource_holds_again_no_longer_waits_for_the_window() {
+fn a_node_that_an_earlier_node_wright_holds_again_no_longer_waits_for_the_window() {
     let mut sim = cluster(1);
     sim.create("early", plain(json!({"priority": 1})));
     sim.create(MAIN, rebooting(json!({"maintenanceWindows": [{"schedule": "0 12 * * *", "duration": "1h"}]})));
@@ -133,7 +133,7 @@ fn a_node_that_an_earlier_resource_holds_again_no_longer_waits_for_the_window() 
 }
 
 #[test]
-fn two_resources_do_not_reboot_a_node_in_turns_when_it_loses_its_labels_in_each_reboot() {
+fn two_node_wrights_do_not_reboot_a_node_in_turns_when_it_loses_its_labels_in_each_reboot() {
     let mut sim = cluster_with(1, Settings { reapply_on_reboot: true, ..Settings::default() });
     for name in ["early", MAIN] {
         sim.create(name, rebooting(json!({"nodeSelectors": {"matchLabels": {SELECTED: "true"}}})));
@@ -180,7 +180,7 @@ fn a_slot_is_handed_back_if_another_node_has_gone_down_since_its_grant() {
 }
 
 #[test]
-fn a_node_that_another_resource_has_drained_costs_nothing_at_the_second_count_either() {
+fn a_node_that_another_node_wright_has_drained_costs_nothing_at_the_second_count_either() {
     let mut sim = cluster_with(2, Settings { max_unavailable: Some(Share::Count(1)), ..Settings::default() });
     let job = sim.place_job("n00", Job::Budgeted);
     sim.create(MAIN, rebooting(json!({})));
@@ -233,7 +233,7 @@ fn a_deletion_leaves_the_applied_config_of_a_node_with_damaged_state_on_record()
         r#"{"aa|1.0.0":{"name":"aa","version":"1.0.0","image":"example.com/aa","stage":"config","state":"complete"}}"#;
     sim.edit_node("n00", |node| set(&mut node.annotations, &keys::node_state(MAIN), Some("{")));
     sim.delete(MAIN);
-    sim.wait_for(|sim| sim.api.state.resources.is_empty());
+    sim.wait_for(|sim| sim.api.state.node_wrights.is_empty());
     sim.edit_node("n00", |node| set(&mut node.annotations, &keys::node_state(MAIN), Some(state)));
     sim.create(MAIN, with_config("new"));
     sim.settle();
@@ -253,7 +253,7 @@ fn a_deletion_over_damaged_state_keeps_the_cordon_of_a_reboot_under_way_but_not_
         let is_released = sim.run_until(mins(10), |sim| sim.cordoned().is_empty());
         assert_eq!(is_released, !is_held_after_ten_minutes);
         assert_eq!(sim.node("n00").boot_id != boot_id, is_released);
-        sim.wait_up_to(mins(60), |sim| sim.api.state.resources.is_empty() && sim.cordoned().is_empty());
+        sim.wait_up_to(mins(60), |sim| sim.api.state.node_wrights.is_empty() && sim.cordoned().is_empty());
     }
 }
 
@@ -271,7 +271,7 @@ fn a_deletion_does_not_wait_for_a_pod_on_a_node_that_is_down() {
     let patches = sim.counted("node patch");
     sim.wait_for(|sim| sim.counted("node patch") > patches);
     sim.crash();
-    sim.wait_up_to(mins(1), |sim| sim.api.state.resources.is_empty());
+    sim.wait_up_to(mins(1), |sim| sim.api.state.node_wrights.is_empty());
 }
 
 #[test]
@@ -288,15 +288,64 @@ fn a_host_that_boots_by_itself_before_its_interrupt_pod_starts_is_not_rebooted_a
 }
 
 #[test]
-fn a_boot_during_a_deletion_is_left_for_a_resource_of_the_same_name_to_reapply() {
+fn a_boot_during_a_deletion_is_left_for_a_node_wright_of_the_same_name_to_reapply() {
     let mut sim = cluster_with(1, Settings { reapply_on_reboot: true, ..Settings::default() });
     sim.create(MAIN, rebooting(json!({})));
     sim.wait_for(|sim| sim.counted("reboot") == 1);
     sim.delete(MAIN);
-    sim.wait_for(|sim| sim.api.state.resources.is_empty());
+    sim.wait_for(|sim| sim.api.state.node_wrights.is_empty());
     sim.create(MAIN, rebooting(json!({})));
     sim.settle();
     assert_eq!((sim.counted("apply"), sim.boots()), (2, vec![1]));
+}
+
+#[test]
+fn a_node_that_is_not_ready_hands_back_an_unused_slot_and_keeps_its_cordon_until_it_is() {
+    let mut sim = cluster(1);
+    sim.place_job("n00", Job::Training);
+    sim.create(MAIN, rebooting(json!({"maintenanceWindows": [{"schedule": "0 0 * * *", "duration": "30m"}]})));
+    sim.run_for(mins(5));
+    sim.set_ready("n00", "False");
+    sim.run_for(mins(30));
+    assert_eq!((sim.api.state.nodes["n00"].slot(MAIN).is_some(), sim.cordoned()), (false, vec!["n00"]));
+    sim.set_ready("n00", "True");
+    sim.wait_up_to(secs(5), |sim| sim.cordoned().is_empty());
+}
+
+#[test]
+fn a_late_404_does_not_make_the_operator_forget_a_node_that_was_created_again() {
+    let mut sim = cluster(1);
+    let uid = sim.node("n00").uid.clone();
+    sim.recreate_during_next(Some(Call::NodeRead));
+    sim.create(MAIN, rebooting(json!({})));
+    sim.wait_for(|sim| sim.counted("node joins") == 2);
+    sim.settle();
+    assert_ne!(sim.node("n00").uid, uid);
+    assert_eq!((sim.counted("late reply"), sim.counted("reboot"), &*sim.status().complete_nodes), (1, 1, "1/1"));
+}
+
+#[test]
+fn a_pod_that_was_planned_for_a_node_is_not_created_on_its_successor() {
+    let mut sim = cluster(1);
+    sim.recreate_during_next(Some(Call::Launch));
+    sim.create(MAIN, rebooting(json!({})));
+    sim.wait_for(|sim| sim.counted("pod created") == 1);
+    assert_eq!((sim.counted("Node re-created"), sim.counted("drain"), sim.cordoned()), (1, 2, vec!["n00"]));
+    sim.settle();
+}
+
+#[test]
+fn a_late_404_does_not_make_the_operator_forget_a_node_wright_that_was_created_again() {
+    // The first read is that of its own reconcile, and a later one that of a node's.
+    for is_read_for_node in [false, true] {
+        let mut sim = cluster(1);
+        sim.create(MAIN, rebooting(json!({})));
+        sim.wait_for(|sim| sim.counted("slot") == usize::from(is_read_for_node));
+        sim.recreate_during_next(Some(Call::NodeWrightRead));
+        sim.wait_for(|sim| sim.counted("NodeWright created") == 2);
+        sim.settle();
+        assert_eq!((sim.counted("late reply"), sim.boots(), sim.cordoned()), (1, vec![1], vec![]));
+    }
 }
 
 /// A node in each of these racks.

@@ -1,12 +1,12 @@
 //! The annotations that hold a node's progress: their stored format, and damage to them.
 
 use nodewright_planner::{
-    Settings, World,
-    node::plan_node,
-    observed::ResourceView,
-    record::{Cause, Phase, Record},
+    Cache, Settings,
+    hold::{Cause, Failure},
+    observed::NodeWrightView,
+    reconcile::Reconcile,
+    record::{Phase, Record, RunState},
     report::report,
-    upkeep::upkeep,
 };
 use nodewright_types::{Stage, conditions, keys};
 use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
@@ -31,9 +31,33 @@ fn a_record_from_version_0_23_opens_with_nothing_lost() {
     assert_eq!(json!(record), serde_json::from_str::<Value>(RECORD).unwrap());
     let (slot, interrupt) = (record.slot.unwrap(), record.interrupt.unwrap());
     assert!(slot.drains && slot.domain.as_deref() == Some("rack-7") && interrupt.is_reboot());
-    assert_eq!(interrupt.run.phase, Phase::Launched("2027-01-04T00:05:00Z".parse().unwrap()));
+    assert_eq!(interrupt.run.state, RunState::Launched("2027-01-04T00:05:00Z".parse().unwrap()));
     let run = record.packages["bb"].run.clone().unwrap();
-    assert_eq!((run.stage, run.run.cause), (Stage::Config, Some(Cause::CannotRun("OutOfcpu".to_owned()))));
+    assert_eq!((run.stage, run.run.failure), (Stage::Config, Some(Failure::CannotRun("OutOfcpu".to_owned()))));
+}
+
+#[test]
+fn a_record_from_version_0_23_gets_its_phase_and_keeps_its_waits() {
+    let mut old: Value = serde_json::from_str(RECORD).unwrap();
+    let migrated = |old: &Value| {
+        let mut record: Record = serde_json::from_value(old.clone()).unwrap();
+        record.migrate(false);
+        record
+    };
+    let record = migrated(&old);
+    let unfit = Cause::Unfit { reason: "the node is not Ready".into(), timed_out: true };
+    assert_eq!((record.phase, record.hold.clone().unwrap().cause), (Phase::Verifying, unfit));
+    let mut expected = old.clone();
+    let moved = json!({
+        "phase": "Verifying", "hold": record.hold, "slot": {"heldSince": null}, "outage": {"comeback": null},
+        "verification": {"since": "2027-01-04T00:03:00Z", "fitSince": "2027-01-04T00:04:00Z", "timedOut": true},
+    });
+    json_patch::merge(&mut expected, &moved);
+    assert_eq!(json!(record), expected);
+
+    json_patch::merge(&mut old, &json!({"outage": null}));
+    let Record { phase: Phase::Waiting, hold: Some(hold), .. } = migrated(&old) else { panic!("it does not wait") };
+    assert_eq!((hold.cause.kind(), hold.since), ("ProtectedPod", "2027-01-04T00:01:00Z".parse().ok()));
 }
 
 #[test]
@@ -111,16 +135,17 @@ proptest! {
         }));
         let deleted = is_deleting.then_some(sim.now);
         let metadata = json!({"name": MAIN, "uid": "uid-1", "finalizers": [keys::FINALIZER], "deletionTimestamp": deleted});
-        let mut world = World::new(Settings { reapply_on_reboot, ..Settings::default() }.into());
-        world.observe_resource(serde_json::from_value::<ResourceView>(json!({"metadata": metadata, "spec": spec})).unwrap());
-        world.list_protected("job=Training", []);
+        let mut cache = Cache::new(Settings { reapply_on_reboot, ..Settings::default() }.into());
+        cache.observe_node_wright(serde_json::from_value::<NodeWrightView>(json!({"metadata": metadata, "spec": spec})).unwrap());
+        cache.world_mut().list_protected("job=Training", []);
         for round in 0..3 {
             let now = sim.now + mins(round * 45);
-            world.observe_node(node.clone());
-            world.allocate(now);
-            report(&world, &world.rollouts()[0], now);
-            upkeep(&world, &world.rollouts()[0]);
-            node = plan_node(&world, "n00", Some(&[]), now).patch.map_or(node.clone(), |patch| patch.applied_to(&node));
+            cache.observe_node(node.clone());
+            cache.dispatch(now);
+            let world = cache.world();
+            report(world, &world.rollouts()[0], now);
+            Reconcile::node_wright(MAIN.into()).step(&mut cache, Vec::new(), now);
+            node = cache.plan_node("n00", Some(&[]), now).patch.map_or(node.clone(), |patch| patch.applied_to(&node));
         }
     }
 }

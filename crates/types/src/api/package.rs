@@ -122,6 +122,11 @@ impl Package {
         self.graceful_shutdown.as_ref().and_then(GoDuration::whole_seconds)
     }
 
+    /// The one interrupt that a change to this `configMap` key sets off.
+    pub fn config_interrupt_for(&self, key: &str) -> Option<Interrupt> {
+        Interrupt::merge(self.interrupts_for_key(key))
+    }
+
     /// The entries of `configInterrupts` that a change to this `configMap` key sets off.
     pub fn interrupts_for_key<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Interrupt> {
         let matching = move |pattern: &str| pattern == key || glob::matches(pattern, key) == Ok(true);
@@ -219,4 +224,15 @@ pub struct Uninstall {
 
     /// Uninstall the package from the selected nodes, within the budget. Needs `enabled`.
     pub apply: bool,
+}
+
+impl Interrupt {
+    /// The one interrupt that does all that these do: the strongest type and, short of a reboot, every service.
+    pub fn merge<'a>(all: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
+        let all: Vec<_> = all.into_iter().collect();
+        let type_ = all.iter().map(|it| it.type_).max()?;
+        let restarts = all.iter().filter(|it| it.type_ != InterruptType::Noop && type_ != InterruptType::Reboot);
+        let services: std::collections::BTreeSet<_> = restarts.flat_map(|it| &it.services).collect();
+        Some(Self { type_, services: services.into_iter().cloned().collect() })
+    }
 }

@@ -8,8 +8,6 @@ use std::{
 
 use syn::{ItemMod, ItemUse, UseTree, visit::Visit};
 
-const UNCHECKED: &[&str] = &["planner"];
-
 /// A module's or an item's names, from the crate's root.
 type Names = Vec<String>;
 
@@ -134,11 +132,9 @@ fn no_crate_has_a_cycle_between_its_modules() {
     let mut cycles = Vec::new();
     for folder in crates.chain([root.join("k8s-tests")]) {
         let name = folder.file_name().unwrap().to_str().unwrap();
-        if !UNCHECKED.contains(&name) {
-            let mut modules = Crate::default();
-            modules.read_folder(&Names::new(), &folder.join("src"));
-            cycles.extend(modules.cycles().iter().map(|edge| format!("{name}: {edge}")));
-        }
+        let mut modules = Crate::default();
+        modules.read_folder(&Names::new(), &folder.join("src"));
+        cycles.extend(modules.cycles().iter().map(|edge| format!("{name}: {edge}")));
     }
     assert!(cycles.is_empty(), "these imports form cycles:\n{}", cycles.join("\n"));
 }

@@ -1,26 +1,24 @@
-//! Works out, one Node at a time, whether a spec that drains nodes deserves a warning.
+//! Whether a spec that drains nodes deserves a warning, going by what the operator's allocator would grant it.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use nodewright_planner::budget::{self, Compartment, Share};
-use nodewright_types::{DeploymentPolicySpec, Growth, NodeWrightSpec, keys, selector};
+use nodewright_planner::{
+    Cache, Settings,
+    budget::{self, Share},
+    observed::{NodeView, NodeWrightView, PolicyView},
+};
+use nodewright_types::{
+    BatchState, DeploymentPolicySpec, Interrupt, InterruptType, NodeWrightSpec, Package, keys, selector,
+};
 
 use super::lookup::NodeMetadata;
 
 const MOST_OVERLAPS: usize = 5;
 
-/// Whether any package can interrupt a node, which drains it first.
-pub fn drains(spec: &NodeWrightSpec) -> bool {
-    spec.packages.values().any(|package| package.interrupt.is_some() || !package.config_interrupts.is_empty())
-}
-
-/// What a budget counts.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Unit {
-    Node(String),
-    Domain(String),
-}
+/// Of the NodeWright and the policy in the cache.
+const NAME: &str = "proposed";
 
 struct Overlap {
     name: String,
@@ -28,85 +26,81 @@ struct Overlap {
     shared: usize,
 }
 
-pub struct Exposure<'a> {
-    spec: &'a NodeWrightSpec,
-    max_unavailable: Option<Share>,
-    /// Whether a growing strategy starts each rollout from its first batch.
-    restarts_small: bool,
-    /// A unit is counted in every compartment that it matches, so an overstated size can only hide a warning.
-    compartments: Vec<(Compartment, BTreeSet<Unit>)>,
+pub struct Exposure {
+    /// A healthy cluster in which each selected node needs a reboot, and only budgets stand in the way.
+    cache: Cache,
+    /// The only labels that it keeps.
+    labels: BTreeSet<String>,
+    /// Whether the budget alone shows that it takes every node (`true`) or never does, however many there are.
+    takes_all: Option<bool>,
     overlaps: Vec<Overlap>,
     selected: usize,
-    seen: usize,
     finished: bool,
 }
 
-impl<'a> Exposure<'a> {
-    pub fn new(
-        spec: &'a NodeWrightSpec,
-        policy: Option<&DeploymentPolicySpec>,
-        max_unavailable: Option<Share>,
-    ) -> Self {
-        let compartments = budget::compartments(spec, policy).into_iter().map(|it| (it, BTreeSet::new())).collect();
-        let restarts_small = spec.resets_batch_state(policy);
-        Self {
-            spec,
-            max_unavailable,
-            restarts_small,
-            compartments,
-            overlaps: Vec::new(),
-            selected: 0,
-            seen: 0,
-            finished: false,
+impl Exposure {
+    pub fn new(spec: &NodeWrightSpec, policy: Option<&DeploymentPolicySpec>, max_unavailable: Option<Share>) -> Self {
+        let mut cache = Cache::new(Arc::new(Settings { max_unavailable, ..Settings::default() }));
+        if let Some(policy) = policy {
+            let view = PolicyView { name: NAME.into(), resource_version: String::new(), spec: Ok(policy.clone()) };
+            cache.world_mut().observe_policy(view);
         }
+        cache.observe_node_wright(worst_case(spec, policy));
+        let compartments = budget::compartments(spec, policy);
+        let selectors = compartments.iter().flat_map(|it| &it.selector).chain([&spec.node_selectors]);
+        let labels = selectors.flat_map(selector::keys).chain(spec.topology_key()).chain([keys::IGNORE]);
+        let takes_all = match &compartments[..] {
+            [only] if matches!(only.budget, None | Some(Share::Percent(..100))) && spec.topology_key().is_none() => {
+                Some(false)
+            }
+            _ if max_unavailable.is_none() && spec.interruption_budget.percent() == Some(100) => Some(true),
+            _ => None,
+        };
+        let labels = labels.map(str::to_owned).collect();
+        Self { cache, labels, takes_all, overlaps: Vec::new(), selected: 0, finished: false }
     }
 
     /// Takes note of another NodeWright. Call it before any [`Self::add_node`].
     pub fn add_other(&mut self, name: &str, other: NodeWrightSpec) {
-        if drains(&other) {
+        if other.has_interrupts() {
             self.overlaps.push(Overlap { name: name.to_owned(), selector: other.node_selectors, shared: 0 });
         }
     }
 
-    /// A percentage below 100 of plain nodes never takes them all, however many there are.
     pub fn needs_nodes(&self) -> bool {
-        let is_a_part =
-            matches!(&self.compartments[..], [(only, _)] if matches!(only.budget, None | Some(Share::Percent(..100))));
-        !is_a_part || self.spec.topology_key().is_some() || !self.overlaps.is_empty()
+        self.takes_all != Some(false) || !self.overlaps.is_empty()
     }
 
     pub fn add_node(&mut self, node: NodeMetadata) {
-        self.seen += 1;
-        let matches = |selector| selector::matches_labels(selector, &node.labels);
-        if !matches(&self.spec.node_selectors) || keys::is_true(Some(&node.labels), keys::IGNORE) {
-            return;
-        }
-        self.selected += 1;
-        for overlap in &mut self.overlaps {
-            overlap.shared += usize::from(selector::matches_labels(&overlap.selector, &node.labels));
-        }
-        let domain = self.spec.topology_key().and_then(|key| node.labels.get(key));
-        let unit = domain.cloned().map_or(Unit::Node(node.name), Unit::Domain);
-        let mut placed = false;
-        // The default compartment has no selector and comes last.
-        for (compartment, units) in &mut self.compartments {
-            if compartment.selector.as_ref().map_or(!placed, |it| selector::matches_labels(it, &node.labels)) {
-                units.insert(unit.clone());
-                placed = true;
+        let labels = self.labels.iter().filter_map(|key| Some((key.as_str(), node.labels.get(key)?.as_str())));
+        let (labels, conditions) = (labels.collect(), [("Ready", "True")].into_iter().collect());
+        self.cache.observe_node(NodeView {
+            name: node.name.as_str().into(),
+            labels,
+            conditions,
+            ..NodeView::default()
+        });
+        let summary = self.cache.world().rollout(NAME).and_then(|rollout| rollout.summary(&node.name));
+        if summary.is_some_and(|summary| !summary.is_ignored()) {
+            self.selected += 1;
+            for overlap in &mut self.overlaps {
+                overlap.shared += usize::from(selector::matches_labels(&overlap.selector, &node.labels));
             }
         }
     }
 
     /// Says that no node is missing. Until then, only what more nodes could not disprove is reported.
     pub fn finish(&mut self) {
+        self.cache.dispatch(Timestamp::UNIX_EPOCH);
+        let nodes = self.cache.world().rollouts().iter().flat_map(|it| it.members().map(|(node, _)| it.grant(node)));
+        self.takes_all = Some(self.selected > 1 && nodes.flatten().count() == self.selected);
         self.finished = true;
     }
 
     pub fn warnings(&self) -> Vec<String> {
         let (count, at_least) =
             if self.finished { (format!(" {}", self.selected), "") } else { (String::new(), "at least ") };
-        let all_at_once = self
-            .takes_all_at_once()
+        let all_at_once = (self.takes_all == Some(true))
             .then(|| format!("all{count} selected nodes can be drained and interrupted at once; set a smaller budget"));
         let overlaps = self.overlaps.iter().filter(|overlap| overlap.shared > 0).take(MOST_OVERLAPS).map(|overlap| {
             let Overlap { name, shared, .. } = overlap;
@@ -117,20 +111,28 @@ impl<'a> Exposure<'a> {
         });
         all_at_once.into_iter().chain(overlaps).collect()
     }
+}
 
-    fn takes_all_at_once(&self) -> bool {
-        if !self.finished {
-            return self.max_unavailable.is_none() && self.spec.interruption_budget.percent() == Some(100);
-        }
-        self.selected > 1
-            && self.max_unavailable.is_none_or(|ceiling| ceiling.of(self.seen) >= self.selected)
-            && (self.compartments.iter()).all(|(it, units)| self.first_batch(it, units.len()) >= units.len())
+/// The spec's selector and budgets, over one package that reboots.
+fn worst_case(spec: &NodeWrightSpec, policy: Option<&DeploymentPolicySpec>) -> NodeWrightView {
+    let interrupt = Some(Interrupt { type_: InterruptType::Reboot, services: Vec::new() });
+    let package = Package { version: "1.0.0".into(), image: NAME.into(), interrupt, ..Package::default() };
+    let mut view = NodeWrightView { name: NAME.into(), finalizers: vec![keys::FINALIZER.into()], ..Default::default() };
+    view.spec = NodeWrightSpec {
+        node_selectors: spec.node_selectors.clone(),
+        interruption_budget: spec.interruption_budget,
+        topology_key: spec.topology_key.clone(),
+        deployment_policy: policy.map(|_| NAME.to_owned()),
+        packages: [("kernel".to_owned(), package)].into(),
+        ..NodeWrightSpec::default()
+    };
+    // Batches that are never reset have grown to their full size by some later rollout.
+    let last_batch_size = if spec.resets_batch_state(policy) { 0 } else { i32::MAX.into() };
+    let batch = BatchState { current_batch: 1, last_batch_size, evaluated_through: Some(0), ..BatchState::default() };
+    for compartment in budget::compartments(spec, policy) {
+        view.stored.summary.compartment_statuses.entry(compartment.name).or_default().batch_state = Some(batch);
     }
-
-    fn first_batch(&self, compartment: &Compartment, size: usize) -> usize {
-        let strategy = compartment.strategy.filter(|it| self.restarts_small || it.growth == Growth::Fixed);
-        compartment.ceiling(size).min(strategy.map_or(size, |strategy| strategy.initial_batch))
-    }
+    view
 }
 
 #[cfg(test)]
@@ -145,14 +147,14 @@ mod tests {
     }
 
     /// Shows `exposure` six nodes of one pool, three in each of two racks.
-    fn add_nodes(exposure: &mut Exposure<'_>) {
+    fn add_nodes(exposure: &mut Exposure) {
         for index in 0..6 {
             let labels = [("rack".to_owned(), (index / 3).to_string()), ("pool".to_owned(), "gpu".to_owned())];
             exposure.add_node(NodeMetadata { name: format!("n{index}"), labels: labels.into(), ..Default::default() });
         }
     }
 
-    fn warnings(mut exposure: Exposure<'_>) -> Vec<String> {
+    fn warnings(mut exposure: Exposure) -> Vec<String> {
         if exposure.needs_nodes() {
             add_nodes(&mut exposure);
         }

@@ -9,7 +9,7 @@ use nodewright_types::{NodeWrightSpec, Skyhook, selector};
 use tokio::time::{Instant, timeout_at};
 
 use super::endpoint::Subject;
-use super::exposure::{self, Exposure};
+use super::exposure::Exposure;
 use super::installed::Installed;
 use super::legacy::Reach;
 use super::object::Object;
@@ -37,7 +37,7 @@ impl Admission {
             None => accept(validation::node_wright(name, &new, &context))?,
         });
 
-        if exposure::drains(&new) {
+        if new.has_interrupts() {
             let policy = policy.and_then(|policy| policy.decode().ok());
             let mut exposure = Exposure::new(&new, policy.as_ref(), self.operator.max_unavailable);
             match timeout_at(warnings_due, self.survey(name, &new, &mut exposure)).await {
@@ -82,7 +82,7 @@ impl Admission {
         }
     }
 
-    async fn survey(&self, name: &str, spec: &NodeWrightSpec, exposure: &mut Exposure<'_>) -> Result<(), RequestError> {
+    async fn survey(&self, name: &str, spec: &NodeWrightSpec, exposure: &mut Exposure) -> Result<(), RequestError> {
         let ceiling = self.operator.max_unavailable;
         // Under a fleet-wide ceiling budgets do not add up, and a percentage is of every node.
         if ceiling.is_none() {

@@ -18,7 +18,12 @@ fn only_the_strongest_interrupt_runs_and_every_package_gets_its_post_interrupt()
             "aa",
             json!({"type": "service_restart", "services": ["a", "b", "c"]}),
         ),
-        (of("service", &["a"]), of("restartAllServices", &[]), "bb", json!({"type": "restart_all_services"})),
+        (
+            of("service", &["a"]),
+            of("restartAllServices", &[]),
+            "bb",
+            json!({"type": "service_restart", "services": ["systemd-sysctl.service", "a"]}),
+        ),
         (of("restartAllServices", &[]), of("reboot", &[]), "bb", json!({"type": "node_restart"})),
     ];
     for (round, (first, second, owner, data)) in rounds.into_iter().enumerate() {

@@ -40,7 +40,7 @@ fn a_node_carries_its_state_status_and_conditions_under_the_known_keys() {
             format!(r#""name":"kernel","version":"1.0.0","image":"example.com/package","containerSHA":"{digest}""#);
         format!(r#"{{"kernel|1.0.0":{{{identity},{rest}}}}}"#)
     };
-    let erroring = "Erroring: False, Not Erroring, Package Erroring or Unknown for os";
+    let erroring = "Erroring: False, Not Erroring, No package is failing for os";
 
     let node = cluster.get(NODE, "gpu-0");
     let annotations = ours(&node["metadata"]["annotations"]);

@@ -12,10 +12,9 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, api::ListParams};
 use nodewright_planner::{
-    World,
+    Cache, World,
     forecast::{DisruptionBudget, Forecast, forecast},
     observed::{PackagePod, Slim, Workload},
-    standing::Standing,
     work::Need,
 };
 use nodewright_types::keys::{self, Prefix};
@@ -52,18 +51,18 @@ pub async fn run(global: &Global, files: &Files) -> Result<ExitCode> {
     let cluster = Cluster::with_node_wrights(&global.connection).await?;
     let ownership = try_join_all(manifests.iter().map(|manifest| proposal::check_ownership(&cluster, manifest)));
     let (mut snapshot, _) = tokio::try_join!(async { Ok(cluster.snapshot().await?) }, ownership)?;
-    let by_package_policy = packages::judge(&cluster, &snapshot.resources, &manifests).await?;
+    let by_package_policy = packages::judge(&cluster, &snapshot.node_wrights, &manifests).await?;
     let actions = proposal::apply(&mut snapshot, &mut manifests)?;
     manifests.iter_mut().zip(by_package_policy).for_each(|(manifest, report)| manifest.add_findings(report));
     admit(&manifests)?;
 
-    let mut world = snapshot.into_world();
-    add_inherited_configs(&cluster, &mut world).await?;
+    let mut cache = snapshot.into_cache();
+    add_inherited_configs(&cluster, &mut cache).await?;
     let (package_pods, (workloads, budgets)) =
-        tokio::try_join!(package_pods(&cluster, &world), workloads(&cluster, &world))?;
-    package_pods.into_iter().for_each(|pod| world.observe_pod(pod.view));
-    let order: Vec<_> = world.rollouts().iter().map(|rollout| rollout.name().to_owned()).collect();
-    let mut forecasts = forecast(world, workloads, &budgets, Timestamp::now())?;
+        tokio::try_join!(package_pods(&cluster, cache.world()), workloads(&cluster, cache.world()))?;
+    package_pods.into_iter().for_each(|pod| cache.world_mut().observe_pod(pod.view));
+    let order: Vec<_> = cache.world().rollouts().iter().map(|rollout| rollout.name().to_owned()).collect();
+    let mut forecasts = forecast(cache, workloads, &budgets, Timestamp::now())?;
     let entry = |name: String| {
         let forecast = forecasts.remove(&name)?;
         let action = actions.iter().rfind(|(applied, _)| *applied == name).map(|(_, action)| *action);
@@ -92,16 +91,15 @@ fn admit(manifests: &[Manifest]) -> Result<()> {
 }
 
 /// The Go operator kept a package's config in a ConfigMap alone. Without that, an edit would look like no change.
-async fn add_inherited_configs(cluster: &Cluster, world: &mut World) -> Result<(), RequestError> {
-    let is_inherited = |standing: &Standing| standing.has_entries && !standing.trace.is_recorded;
-    if !world.rollouts().iter().flat_map(|rollout| rollout.members()).any(|(_, standing)| is_inherited(standing)) {
+async fn add_inherited_configs(cluster: &Cluster, cache: &mut Cache) -> Result<(), RequestError> {
+    if !cache.takeover().is_unadopted(cache.world()) {
         return Ok(());
     }
     output::warn("the Go operator was the last to work on some nodes; this plan holds once this operator replaces it");
-    let api = Api::<ConfigMap>::namespaced(cluster.client.clone(), &world.settings.namespace);
+    let api = Api::<ConfigMap>::namespaced(cluster.client.clone(), &cache.world().settings.namespace);
     let list = |prefix: Prefix| cluster.list(&api, ListParams::default().labels(prefix.name()));
     let config_maps = try_join_all(Prefix::ALL.map(list)).await?;
-    world.list_go_config_maps(config_maps.iter().flatten().map(|it| (&it.metadata, it.data.as_ref())));
+    cache.list_go_config_maps(config_maps.into_iter().flatten());
     Ok(())
 }
 
@@ -113,7 +111,12 @@ async fn package_pods(cluster: &Cluster, world: &World) -> Result<Vec<Slim<Packa
 
 /// Every pod in the cluster is a lot to ask for, so only a plan with a drain in it does.
 async fn workloads(cluster: &Cluster, world: &World) -> Result<(Vec<Workload>, Vec<DisruptionBudget>), RequestError> {
-    if world.rollouts().iter().flat_map(|rollout| rollout.members()).all(|(_, standing)| standing.need != Need::Drain) {
+    if world
+        .rollouts()
+        .iter()
+        .flat_map(|rollout| rollout.members())
+        .all(|(_, summary)| summary.work.need != Need::Drain)
+    {
         return Ok(Default::default());
     }
     let (pods, budgets) = tokio::try_join!(cluster.views(ListParams::default().fields(UNFINISHED)), cluster.all())?;

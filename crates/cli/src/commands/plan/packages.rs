@@ -6,7 +6,7 @@ use k8s_openapi::api::{
     authorization::v1::{SelfSubjectAccessReview, SelfSubjectAccessReviewSpec},
 };
 use kube::api::PostParams;
-use nodewright_planner::observed::ResourceView;
+use nodewright_planner::observed::NodeWrightView;
 use nodewright_types::{
     package_policy::{self, PackagePolicy},
     validation::Report,
@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// A report for each manifest.
-pub async fn judge(cluster: &Cluster, live: &[ResourceView], manifests: &[Manifest]) -> Result<Vec<Report>> {
+pub async fn judge(cluster: &Cluster, live: &[NodeWrightView], manifests: &[Manifest]) -> Result<Vec<Report>> {
     let Some(policy) = policy(cluster).await else { return Ok(Vec::new()) };
     let user = user(cluster).await?;
     let mut reports = Vec::new();

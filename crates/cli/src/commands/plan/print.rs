@@ -4,7 +4,7 @@ use std::io;
 
 use nodewright_planner::{
     explain::some_of,
-    forecast::{BlockingPod, Forecast, Obstacle},
+    forecast::{BlockingPod, Forecast},
 };
 
 use super::{Entry, proposal::Action};
@@ -64,14 +64,13 @@ fn holdups(forecast: &Forecast, most: usize) -> io::Result<()> {
     section("Left out:", unfinished.collect(), most)
 }
 
-fn blocking(BlockingPod { node, pod, obstacle, budget }: &BlockingPod) -> String {
-    let cause = match obstacle {
-        Obstacle::ProtectedPod => "protected by podNonInterruptLabels".to_owned(),
-        Obstacle::UnmanagedPod => "no controller would create it again".to_owned(),
-        Obstacle::EmptyDirData => "its emptyDir data would be lost".to_owned(),
-        Obstacle::PodDisruptionBudget => {
-            format!("PodDisruptionBudget {} allows no eviction now", budget.as_deref().unwrap_or_default())
-        }
+fn blocking(BlockingPod { node, pod, reason, budget }: &BlockingPod) -> String {
+    let cause = match (*reason, budget) {
+        (_, Some(budget)) => &format!("PodDisruptionBudget {budget} allows no eviction now"),
+        ("ProtectedPod", _) => "protected by podNonInterruptLabels",
+        ("UnmanagedPod", _) => "no controller would create it again",
+        ("EmptyDirData", _) => "its emptyDir data would be lost",
+        (other, _) => other,
     };
     format!("{pod} on {node}: {cause}")
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use kube::ResourceExt;
 use nodewright_planner::{
     legacy::{Legacy, Owner, Specified, owner},
-    observed::{PolicyView, ResourceView},
+    observed::{NodeWrightView, PolicyView},
 };
 use nodewright_types::{
     LegacyDeploymentPolicy, NodeState, NodeWright, Skyhook,
@@ -69,7 +69,7 @@ pub fn apply(snapshot: &mut Snapshot, manifests: &mut [Manifest]) -> Result<Vec<
     let mut actions = Vec::new();
     for manifest in manifests {
         let Some(Content::Rollout(proposed)) = &manifest.content else { continue };
-        let live = snapshot.resources.extract_if(.., |live| *live.name == *proposed.name()).next();
+        let live = snapshot.node_wrights.extract_if(.., |live| *live.name == *proposed.name()).next();
         manifest.report = admit(snapshot, live.as_ref(), proposed);
         let view = overlay(live.clone(), proposed, manifest.group)?;
         let action = match live {
@@ -78,16 +78,16 @@ pub fn apply(snapshot: &mut Snapshot, manifests: &mut [Manifest]) -> Result<Vec<
             Some(_) => Action::Update,
         };
         actions.push((manifest.name.clone(), action));
-        snapshot.resources.push(view);
+        snapshot.node_wrights.push(view);
     }
     // The operator adds its finalizer before anything else.
-    for resource in snapshot.resources.iter_mut().filter(|it| !it.has_finalizer() && it.deleted_at.is_none()) {
+    for resource in snapshot.node_wrights.iter_mut().filter(|it| !it.has_finalizer() && it.deleted_at.is_none()) {
         resource.finalizers.push(keys::FINALIZER.to_owned());
     }
     Ok(actions)
 }
 
-fn admit(snapshot: &Snapshot, live: Option<&ResourceView>, proposed: &NodeWright) -> Report {
+fn admit(snapshot: &Snapshot, live: Option<&NodeWrightView>, proposed: &NodeWright) -> Report {
     let (name, spec) = (proposed.name(), &proposed.spec);
     let policy_missing =
         spec.policy_name().is_some_and(|policy| snapshot.policies.iter().all(|it| *it.name != *policy));
@@ -102,13 +102,13 @@ fn admit(snapshot: &Snapshot, live: Option<&ResourceView>, proposed: &NodeWright
 }
 
 /// The file's spec and switches, on all else that the live object has.
-fn overlay(live: Option<ResourceView>, proposed: &NodeWright, group: Prefix) -> Result<ResourceView> {
+fn overlay(live: Option<NodeWrightView>, proposed: &NodeWright, group: Prefix) -> Result<NodeWrightView> {
     let new = || serde_json::from_value(json!({"metadata": {"name": proposed.name(), "uid": "planned"}}));
     let live = live.map_or_else(new, Ok)?;
     let switches = [(keys::PAUSE, group.pause()), (keys::DISABLE, group.disable())];
     let set =
         switches.into_iter().filter_map(|(key, written)| Some((key, Some(&**proposed.annotations().get(written)?))));
-    Ok(ResourceView {
+    Ok(NodeWrightView {
         annotations: live.annotations.with(set),
         spec: proposed.spec.clone(),
         decode_error: None,

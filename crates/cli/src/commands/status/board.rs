@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use nodewright_planner::{
-    World,
+    Cache, World,
     explain::{self, Reason},
     report::{Tally, report},
+    summary::Activity,
     world::Rollout,
 };
 use nodewright_types::{CompartmentStatus, DEFAULT_COMPARTMENT, Status};
@@ -46,14 +47,15 @@ pub struct InFlight {
 }
 
 impl Board {
-    pub fn of(mut world: World, only: Option<&str>, now: Timestamp) -> Self {
+    pub fn of(mut cache: Cache, only: Option<&str>, now: Timestamp) -> Self {
         let is_shown = |rollout: &&Rollout| only.is_none_or(|name| rollout.name() == name);
+        let world = cache.world();
         // Counted before allocating: a slot that only this copy has granted is not progress.
-        let tallies: Vec<_> =
-            world.rollouts().iter().filter(is_shown).map(|it| report(&world, it, now).tally).collect();
-        world.allocate(now);
+        let tallies: Vec<_> = world.rollouts().iter().filter(is_shown).map(|it| report(world, it, now).tally).collect();
+        cache.dispatch(now);
+        let world = cache.world();
         let shown = world.rollouts().iter().filter(is_shown);
-        Self { node_wrights: shown.zip(tallies).map(|(rollout, tally)| Progress::of(&world, rollout, tally)).collect() }
+        Self { node_wrights: shown.zip(tallies).map(|(rollout, tally)| Progress::of(world, rollout, tally)).collect() }
     }
 
     pub fn is_complete(&self) -> bool {
@@ -64,12 +66,13 @@ impl Board {
 impl Progress {
     fn of(world: &World, rollout: &Rollout, tally: Tally) -> Self {
         let (mut in_flight, mut waiting) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
-        for (node, standing) in rollout.members() {
+        for (node, summary) in rollout.members() {
             let reasons = explain::reasons(world, rollout, node);
+            let failed = summary.lifecycle.failed;
             match reasons.first() {
                 None => {}
-                Some(_) if standing.is_held() || standing.in_flight || standing.failed => {
-                    in_flight.push(InFlight { node: node.to_string(), failed: standing.failed, reasons });
+                Some(_) if summary.is_engaged() || summary.lifecycle.activity != Activity::None || failed => {
+                    in_flight.push(InFlight { node: node.to_string(), failed, reasons });
                 }
                 Some(reason) => waiting.entry(reason.summary.clone()).or_default().push(node.to_string()),
             }

@@ -167,7 +167,7 @@ mod tests {
 
     fn progress(name: &str, status: Status, in_flight: usize) -> Progress {
         let summary = format!("fails \u{1b}[2J\n{}", "節".repeat(80));
-        let reason = Reason { kind: "Failed", summary, detail: None, since: None, remedies: Vec::new() };
+        let reason = Reason { kind: "Failed", summary, ..Reason::default() };
         let node = |index| InFlight { node: format!("gpu-{index}"), failed: index == 0, reasons: vec![reason.clone()] };
         Progress {
             name: name.to_owned(),

@@ -17,8 +17,8 @@ use clap::Args;
 use jiff::Timestamp;
 use layout::Layout;
 use nodewright_planner::{
-    Settings, World,
-    observed::{NodeView, PolicyView, ResourceView, Slim},
+    Cache, Settings, World,
+    observed::{NodeView, NodeWrightView, PolicyView, Slim},
 };
 use screen::Screen;
 use tokio::time::{Instant, sleep_until};
@@ -58,14 +58,14 @@ impl Status {
         if self.watch {
             return self.follow(global, &cluster).await;
         }
-        let mut world = cluster.snapshot().await?.into_world();
-        self.check_exists(&world)?;
-        match cluster.protected_pods(&world).await {
-            Ok(pods) => add_protected(&mut world, &pods),
+        let mut cache = cluster.snapshot().await?.into_cache();
+        self.check_exists(cache.world())?;
+        match cluster.protected_pods(cache.world()).await {
+            Ok(pods) => add_protected(cache.world_mut(), &pods),
             Err(error) => output::warn(error),
         }
         let now = Timestamp::now();
-        let board = Board::of(world, self.name.as_deref(), now);
+        let board = Board::of(cache, self.name.as_deref(), now);
         let layout = Layout {
             columns: screen::terminal_size().map(|(_, columns)| columns.into()),
             nodes: if global.output.is_wide() { usize::MAX } else { MAX_NODES_SHOWN },
@@ -84,10 +84,10 @@ impl Status {
         let mut feed = Feed::new(cluster).await;
         let mut screen = Screen::new(global.output);
         loop {
-            let world = feed.next().await?;
-            self.check_exists(&world)?;
+            let cache = feed.next().await?;
+            self.check_exists(cache.world())?;
             let now = Timestamp::now();
-            let board = Board::of(world, self.name.as_deref(), now);
+            let board = Board::of(cache, self.name.as_deref(), now);
             let is_over = self.until_complete && board.is_complete();
             screen.show(board, feed.warning(), now)?;
             if is_over {
@@ -101,7 +101,7 @@ impl Status {
 struct Feed<'a> {
     cluster: &'a Cluster,
     settings: Arc<Settings>,
-    resources: Mirror<Slim<ResourceView>>,
+    resources: Mirror<Slim<NodeWrightView>>,
     policies: Mirror<Slim<PolicyView>>,
     nodes: Mirror<Slim<NodeView>>,
     protected: ProtectedPods,
@@ -123,24 +123,25 @@ impl<'a> Feed<'a> {
         }
     }
 
-    /// Each world is built afresh, or the slots that its allocator grants would pile up in it.
-    async fn next(&mut self) -> Result<World, RequestError> {
-        let mut world = loop {
+    /// Each cache is built afresh, or the slots that its allocator grants would pile up in it.
+    async fn next(&mut self) -> Result<Cache, RequestError> {
+        let mut cache = loop {
             self.pause().await?;
             if let Some(snapshot) = self.snapshot() {
-                break snapshot.into_world();
+                break snapshot.into_cache();
             }
         };
-        let is_new = self.trouble.is_none() && queries_in_use(&world).any(|query| !self.protected.contains_key(query));
+        let is_new =
+            self.trouble.is_none() && queries_in_use(cache.world()).any(|query| !self.protected.contains_key(query));
         if is_new || self.protected_at.is_none_or(|at| at.elapsed() >= RELIST_PROTECTED_EVERY) {
-            match self.cluster.protected_pods(&world).await {
+            match self.cluster.protected_pods(cache.world()).await {
                 Ok(pods) => self.protected = pods,
                 Err(error) => self.trouble = Some((Instant::now(), error.to_string())),
             }
             self.protected_at = Some(Instant::now());
         }
-        add_protected(&mut world, &self.protected);
-        Ok(world)
+        add_protected(cache.world_mut(), &self.protected);
+        Ok(cache)
     }
 
     /// Takes in changes until it is time for the next frame.
@@ -166,7 +167,7 @@ impl<'a> Feed<'a> {
     fn snapshot(&self) -> Option<Snapshot> {
         Some(Snapshot {
             settings: self.settings.clone(),
-            resources: self.resources.objects()?.iter().map(|it| it.view.clone()).collect(),
+            node_wrights: self.resources.objects()?.iter().map(|it| it.view.clone()).collect(),
             policies: self.policies.objects()?.iter().map(|it| it.view.clone()).collect(),
             nodes: self.nodes.objects()?.iter().map(|it| it.view.clone()).collect(),
         })

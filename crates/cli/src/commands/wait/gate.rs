@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::Taint;
 use kube::api::ObjectMeta;
-use nodewright_planner::{ledger::Blocker, observed::NodeView};
+use nodewright_planner::{hold::Blocker, observed::NodeView};
 use nodewright_types::{
     NodeState, NodeWright, NodeWrightSpec, NodeWrightStatus, Skyhook, State, Status, conditions,
     keys::{NodeKey, Prefix},

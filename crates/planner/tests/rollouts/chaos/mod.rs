@@ -4,14 +4,17 @@ mod specs;
 mod storm;
 
 use nodewright_planner::{Settings, budget::Share, observed::Name};
-use nodewright_types::keys;
+use nodewright_types::{
+    InterruptType, Stage,
+    keys::{self, Prefix},
+};
 
 use crate::{
     judge::SCALE_DOWN_GUARDS,
-    sim::{Faults, Job, POOL, RACK, SELECTED, Sim, mins, secs, set},
+    sim::{Faults, Flaw, Job, POOL, Progress, RACK, SELECTED, Sim, mins, secs, set},
 };
 
-const RESOURCES: [&str; 3] = ["one", "two", "three"];
+const NODE_WRIGHTS: [&str; 3] = ["one", "two", "three"];
 
 const TURNING_POINTS: [&str; 8] =
     ["slot", "slot", "drain", "pod created", "config", "reboot", "post-interrupt", "node patch"];
@@ -28,6 +31,7 @@ pub fn new_cluster(seed: u64) -> Sim {
         backoff_limit: 1,
         failed_pod_ttl: mins(15),
         succeeded_pod_ttl: if dice.chance(0.3) { secs(10) } else { mins(600) },
+        legacy_cleanup_delay: mins(5),
         ..Settings::default()
     };
     let mut sim = Sim::new(seed, settings);
@@ -36,6 +40,7 @@ pub fn new_cluster(seed: u64) -> Sim {
         watch_stalls: often(0.05),
         write_fails: often(0.02),
         reply_is_lost: often(0.03),
+        reply_is_late: often(0.02),
         crash_after_write: often(0.02),
         stage_fails: often(0.1),
         rough_reboot: often(0.6),
@@ -43,9 +48,14 @@ pub fn new_cluster(seed: u64) -> Sim {
     sim.log(format_args!("seed {seed}: {:?} {:?}", sim.settings.clone(), { sim.faults }));
     sim.put_any_policy();
     (0..sim.number(4..=5)).for_each(|_| sim.add_any_node());
-    for name in &RESOURCES[..sim.pick([1, 1, 2, 2, 3]).unwrap()] {
+    for name in &NODE_WRIGHTS[..sim.pick([1, 1, 2, 2, 3]).unwrap()] {
         let spec = sim.any_spec();
         sim.create(name, spec);
+    }
+    // The storm's flaws seldom meet a reboot.
+    if dice.chance(0.1) {
+        sim.set_flaw("n0", Some(Flaw::RebootFails));
+        sim.later(200..=590, |sim| sim.set_flaw("n0", None));
     }
     sim
 }
@@ -88,7 +98,37 @@ impl Sim {
         }
     }
 
+    /// The Go operator has finished some nodes, and is stopped in the middle of one.
+    fn begin_with_a_takeover(&mut self) {
+        self.stop_operator();
+        let first = self.api.state.node_wrights.values().min_by_key(|it| (it.spec.priority, it.name.clone()));
+        let (first, prefix) = (first.unwrap().clone(), self.pick(Prefix::ALL).unwrap());
+        let reboots =
+            first.spec.packages.values().flat_map(|it| &it.interrupt).any(|it| it.type_ == InterruptType::Reboot);
+        let mut nodes = Vec::from_iter(self.api.state.nodes.keys().map(|node| (node.clone(), Progress::Complete)));
+        nodes.retain(|(node, _)| self.node(node).labels.contains(SELECTED));
+        nodes.truncate(self.number(1..=3) as usize);
+        if let (Some((_, progress)), true) = (nodes.last_mut(), reboots) {
+            let stage = self.pick([Stage::Apply, Stage::Config, Stage::PostInterrupt]).unwrap();
+            let choices = [
+                ("takeover of a cordon", Progress::Cordoned),
+                ("takeover in mid-stage", Progress::Running(stage)),
+                ("takeover in mid-reboot", Progress::Running(Stage::Interrupt)),
+            ];
+            let (what, chosen) = self.pick(choices).unwrap();
+            self.count(what);
+            *progress = chosen;
+        }
+        self.hand_over(&first.name, prefix, &nodes);
+        let gap = self.pick([0, 0, 10, 25, 300]).unwrap();
+        self.run_for(secs(gap));
+        self.start_operator();
+    }
+
     pub fn weather_a_storm(&mut self) {
+        if self.chance(0.35) {
+            self.begin_with_a_takeover();
+        }
         let pace = self.pick([15, 40, 90]).unwrap();
         for _ in 0..self.number(10..=30) {
             let pause = self.millis(0..=pace * 1000);
@@ -101,6 +141,7 @@ impl Sim {
             self.probe();
             self.upset_something();
         }
+        self.recreate_during_next(None);
         // By then every passing fault has been undone.
         self.run_for(mins(10));
         self.log("calm");
@@ -130,7 +171,7 @@ impl Sim {
 
     /// The three things that by design wait for a person.
     fn do_what_is_left_to_users(&mut self) {
-        for (name, view) in self.api.state.resources.clone() {
+        for (name, view) in self.api.state.node_wrights.clone() {
             if view
                 .stored
                 .summary
@@ -158,7 +199,7 @@ impl Sim {
 
     /// Neither time nor a new leader brings a write, but for expiring Pods and a status that names the next window.
     pub fn stays_quiet(&mut self) {
-        let has_windows = self.api.state.resources.values().any(|it| !it.spec.maintenance_windows.is_empty());
+        let has_windows = self.api.state.node_wrights.values().any(|it| !it.spec.maintenance_windows.is_empty());
         let writes = |sim: &Self| {
             let counts = |kind: &str| {
                 kind.starts_with("write") && kind != "write: sweep" && !(has_windows && kind == "write: status")

@@ -113,13 +113,13 @@ impl Sim {
         spec
     }
 
-    pub fn edit_at_random(&mut self, resource: &Name) {
-        let names: Vec<_> = self.api.state.resources[resource].spec.packages.keys().cloned().collect();
+    pub fn edit_at_random(&mut self, node_wright: &Name) {
+        let names: Vec<_> = self.api.state.node_wrights[node_wright].spec.packages.keys().cloned().collect();
         let (name, file) = (self.pick(names).unwrap_or_default(), self.pick(FILES).unwrap());
         let (number, budget) = (self.number(1..=9), serde_json::from_value(self.any_budget()).unwrap());
         let interrupt = serde_json::from_value(self.any_interrupt()).unwrap();
         let added: Package = nodewright_types::decode::from_value(self.any_package()).unwrap();
-        let old = self.api.state.resources[resource].spec.clone();
+        let old = self.api.state.node_wrights[node_wright].spec.clone();
         let mut spec = old.clone();
         let mut spare = Package::default();
         let package = spec.packages.get_mut(&name).unwrap_or(&mut spare);
@@ -178,7 +178,7 @@ impl Sim {
             }
         };
         follow_versions(&mut spec);
-        if self.edit_spec(resource, |stored| *stored = spec) {
+        if self.edit_spec(node_wright, |stored| *stored = spec) {
             self.count(what);
         }
     }

@@ -3,8 +3,8 @@
 use nodewright_planner::observed::Name;
 use nodewright_types::{Stage, keys};
 
-use super::RESOURCES;
-use crate::sim::{Flaw, HEALTH, Job, POOL, RACK, SELECTED, Sim, set};
+use super::NODE_WRIGHTS;
+use crate::sim::{Call, Flaw, HEALTH, Job, POOL, RACK, SELECTED, Sim, set};
 
 impl Sim {
     pub(super) fn upset_something(&mut self) {
@@ -14,12 +14,12 @@ impl Sim {
         let busy = nodes.iter().filter(|(_, node)| is_anywhere || node.records.values().any(|it| it.slot.is_some()));
         let (busy, all): (Vec<_>, Vec<_>) = (busy.map(|it| it.0.clone()).collect(), nodes.keys().cloned().collect());
         let node = self.pick(busy).or_else(|| self.pick(all)).unwrap();
-        let name = Name::from(self.pick(RESOURCES).unwrap());
-        let resource = self.pick(Vec::from_iter(self.api.state.resources.keys().cloned()));
-        match (self.number(0..=19), resource) {
-            (0..=4, Some(resource)) => self.edit_at_random(&resource),
-            (5..=8, Some(resource)) => self.upset_resource(resource, &node),
-            (0..=8, _) if !self.api.state.resources.contains_key(&name) => {
+        let name = Name::from(self.pick(NODE_WRIGHTS).unwrap());
+        let node_wright = self.pick(Vec::from_iter(self.api.state.node_wrights.keys().cloned()));
+        match (self.number(0..=19), node_wright) {
+            (0..=4, Some(node_wright)) => self.edit_at_random(&node_wright),
+            (5..=8, Some(node_wright)) => self.upset_node_wright(node_wright, &node),
+            (0..=8, _) if !self.api.state.node_wrights.contains_key(&name) => {
                 let spec = self.any_spec();
                 self.create(&name, spec);
             }
@@ -39,26 +39,27 @@ impl Sim {
         }
     }
 
-    fn upset_resource(&mut self, resource: Name, node: &Name) {
-        match self.number(0..=12) {
+    fn upset_node_wright(&mut self, node_wright: Name, node: &Name) {
+        match self.number(0..=13) {
             choice @ 0..=2 => {
                 let (what, key) = if choice == 0 { ("disable", keys::DISABLE) } else { ("pause", keys::PAUSE) };
                 self.count(what);
-                self.annotate(&resource, key, true);
-                self.later(1..=300, move |sim| sim.annotate(&resource, key, false));
+                self.annotate(&node_wright, key, true);
+                self.later(1..=300, move |sim| sim.annotate(&node_wright, key, false));
             }
-            3 | 4 if !self.node_state(node, &resource).is_empty() => self.reset(node, &resource),
+            3 | 4 if !self.node_state(node, &node_wright).is_empty() => self.reset(node, &node_wright),
             5 | 6 => {
                 let package =
-                    self.pick(Vec::from_iter(self.api.state.resources[&resource].spec.packages.keys().cloned()));
+                    self.pick(Vec::from_iter(self.api.state.node_wrights[&node_wright].spec.packages.keys().cloned()));
                 let stage = self.pick([Stage::Apply, Stage::Config]).unwrap();
-                package.iter().for_each(|package| self.rerun(node, &resource, package, stage));
+                package.iter().for_each(|package| self.rerun(node, &node_wright, package, stage));
             }
-            7 => self.delete(&resource),
+            7 => self.delete(&node_wright),
             8 => self.put_any_policy(),
-            9 => self.spoil_spec_for_a_while(resource),
-            10 => self.spoil_state_for_a_while(node.clone(), keys::node_state(&resource)),
-            11 => self.delete_past_the_finalizer(&resource),
+            9 => self.spoil_spec_for_a_while(node_wright),
+            10 => self.spoil_state_for_a_while(node.clone(), keys::node_state(&node_wright)),
+            11 => self.delete_past_the_finalizer(&node_wright),
+            12 => self.recreate_during_next(Some(Call::NodeWrightRead)),
             _ => {
                 let pod = self.pick(Vec::from_iter(
                     self.api.pods.values().filter(|it| !it.view.has_succeeded()).map(|it| it.view.name.clone()),
@@ -72,10 +73,10 @@ impl Sim {
     }
 
     /// As happens with the webhooks off.
-    fn spoil_spec_for_a_while(&mut self, resource: Name) {
+    fn spoil_spec_for_a_while(&mut self, node_wright: Name) {
         let set_priority = move |sim: &mut Self, priority| {
-            sim.note("invalid spec", format_args!("{resource} has priority {priority}"));
-            sim.edit_resource(&resource, |view| view.spec.priority = Some(priority));
+            sim.note("invalid spec", format_args!("{node_wright} has priority {priority}"));
+            sim.edit_node_wright(&node_wright, |view| view.spec.priority = Some(priority));
         };
         set_priority(self, 0);
         self.later(5..=300, move |sim| set_priority(sim, 1));
@@ -87,20 +88,15 @@ impl Sim {
         };
         self.note("damaged state", format_args!("{node} {key}"));
         self.edit_node(&node, |node| set(&mut node.annotations, &key, Some("{")));
-        self.later(5..=300, move |sim| {
+        let wait = self.millis(5_000..=300_000);
+        self.after_on(&node.clone(), wait, move |sim| {
             sim.log(format_args!("{node} {key} is repaired"));
             sim.edit_node(&node, |node| set(&mut node.annotations, &key, Some(&state)));
         });
     }
 
-    fn delete_past_the_finalizer(&mut self, resource: &str) {
-        self.count("finalizer removed by hand");
-        self.edit_resource(resource, |view| view.finalizers.clear());
-        self.delete(resource);
-    }
-
     fn upset_node(&mut self, node: Name) {
-        match self.number(0..=14) {
+        match self.number(0..=15) {
             0 if self.api.state.nodes.len() < 6 => self.add_any_node(),
             1 if self.api.state.nodes.len() > 3 => self.remove_node(node),
             2 | 3 => {
@@ -140,6 +136,10 @@ impl Sim {
                 });
             }
             11 => self.crash(),
+            12 => {
+                let call = self.pick([Call::NodeRead, Call::Launch]);
+                self.recreate_during_next(call);
+            }
             _ => {
                 use Flaw::*;
                 let flaws = [

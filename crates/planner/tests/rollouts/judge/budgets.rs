@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use jiff::{Timestamp, tz::TimeZone};
 use nodewright_planner::{
     budget::Share,
-    observed::{Name, ResourceView},
+    observed::{Name, NodeWrightView},
 };
 use nodewright_types::{MaintenanceWindow, keys};
 
-use super::{IN_FLIGHT, disruption::gpus, is_going, is_ignored, is_ready, selects};
+use super::{disruption::gpus, is_going, is_ignored, is_ready, selects};
 use crate::sim::{Job, Node, Sim, Slot, State};
 
 /// What takes one slot: a domain, or a node that has none.
@@ -18,14 +18,14 @@ fn unit<'a>(node: &'a Node, domain: Option<&'a str>) -> &'a str {
 }
 
 /// A slot stays where it was granted for as long as that compartment exists.
-fn compartment_of<'a>(resource: &ResourceView, slot: &'a Slot) -> &'a str {
-    if resource.spec.deployment_policy.is_some() { &slot.compartment } else { "__default__" }
+fn compartment_of<'a>(node_wright: &NodeWrightView, slot: &'a Slot) -> &'a str {
+    if node_wright.spec.deployment_policy.is_some() { &slot.compartment } else { "__default__" }
 }
 
 impl State {
     /// The compartments and the domain that the node's labels give it.
-    fn place_of<'a>(&'a self, resource: &ResourceView, node: &'a Node) -> (Vec<&'a str>, Option<&'a str>) {
-        let policy = resource.spec.deployment_policy.as_deref().and_then(|name| self.policies.get(name));
+    fn place_of<'a>(&'a self, node_wright: &NodeWrightView, node: &'a Node) -> (Vec<&'a str>, Option<&'a str>) {
+        let policy = node_wright.spec.deployment_policy.as_deref().and_then(|name| self.policies.get(name));
         let matching = policy.into_iter().flat_map(|policy| &policy.compartments).filter(|compartment| {
             compartment
                 .selector
@@ -38,18 +38,18 @@ impl State {
         if compartments.is_empty() {
             compartments.push("__default__");
         }
-        (compartments, resource.spec.topology_key.as_ref().and_then(|key| node.view.labels.get(key)))
+        (compartments, node_wright.spec.topology_key.as_ref().and_then(|key| node.view.labels.get(key)))
     }
 
     fn size_of(&self, name: &str, compartment: &str) -> usize {
-        let Some(resource) = self.resources.get(name) else { return 0 };
-        let units = self.nodes.values().filter_map(|node| match (node.slot(name), self.place_of(resource, node)) {
+        let Some(node_wright) = self.node_wrights.get(name) else { return 0 };
+        let units = self.nodes.values().filter_map(|node| match (node.slot(name), self.place_of(node_wright, node)) {
             (Some(slot), _) => {
-                (compartment_of(resource, slot) == compartment).then(|| unit(node, slot.domain.as_deref()))
+                (compartment_of(node_wright, slot) == compartment).then(|| unit(node, slot.domain.as_deref()))
             }
             (None, (compartments, domain)) => {
                 let is_held = node.has_begun(name) || node.view.annotations.contains(&keys::cordon(name));
-                ((is_held || selects(resource, &node.view)) && compartments.contains(&compartment))
+                ((is_held || selects(node_wright, &node.view)) && compartments.contains(&compartment))
                     .then(|| unit(node, domain))
             }
         });
@@ -57,17 +57,17 @@ impl State {
     }
 
     /// `None` if the user set none.
-    fn budget_of(&self, resource: &ResourceView, compartment: &str) -> Option<Share> {
-        let own = resource.spec.interruption_budget;
-        let (count, percent) = match resource.spec.deployment_policy.as_deref().and_then(|name| self.policies.get(name))
-        {
-            None => (own.count, own.percent),
-            Some(policy) => {
-                let named = policy.compartments.iter().find(|it| it.name == compartment);
-                let budget = named.map_or(policy.default.budget, |it| it.budget);
-                (budget.count, budget.percent)
-            }
-        };
+    fn budget_of(&self, node_wright: &NodeWrightView, compartment: &str) -> Option<Share> {
+        let own = node_wright.spec.interruption_budget;
+        let (count, percent) =
+            match node_wright.spec.deployment_policy.as_deref().and_then(|name| self.policies.get(name)) {
+                None => (own.count, own.percent),
+                Some(policy) => {
+                    let named = policy.compartments.iter().find(|it| it.name == compartment);
+                    let budget = named.map_or(policy.default.budget, |it| it.budget);
+                    (budget.count, budget.percent)
+                }
+            };
         count.map(|it| Share::Count(it as usize)).or(percent.map(|it| Share::Percent(it as usize)))
     }
 }
@@ -98,20 +98,21 @@ fn is_open(window: &MaintenanceWindow, time: Timestamp) -> bool {
 }
 
 impl Sim {
-    pub(super) fn judge_grant(&mut self, before: &Node, node: &Node, resource: &Name) {
-        let (name, slot) = (&node.view.name, node.slot(resource).unwrap());
+    pub(super) fn judge_grant(&mut self, before: &Node, node: &Node, node_wright: &Name) {
+        let (name, slot) = (&node.view.name, node.slot(node_wright).unwrap());
         self.count("slot");
         self.evidence.slots.push((self.now, name.clone()));
         let is_its_place = |node: &Node, _: &State| {
-            let mut places =
-                self.within(self.lag()).filter_map(|rules| Some(rules.place_of(rules.resources.get(resource)?, node)));
+            let mut places = self
+                .within(self.lag())
+                .filter_map(|rules| Some(rules.place_of(rules.node_wrights.get(node_wright)?, node)));
             places.any(|(all, domain)| all.contains(&&*slot.compartment) && domain == slot.domain.as_deref())
         };
         assert!(self.was(name, self.lag(), is_its_place), "budget: {name} is counted in the wrong place: {slot:?}");
         let may_be_new = self.was(name, self.lag(), |node, _| self.is_behind_taint(&node.view));
         assert!(may_be_new || !slot.empty_new, "budget: {name} is no new node");
-        assert!(self.fits_budget(node, resource, |_| true), "budget: {name} takes a slot of {resource} too many");
-        self.judge_stop(node, resource, slot);
+        assert!(self.fits_budget(node, node_wright, |_| true), "budget: {name} takes a slot of {node_wright} too many");
+        self.judge_stop(node, node_wright, slot);
         if !node.records.keys().any(|it| before.slot(it).is_some_and(|slot| slot.drains)) {
             self.evidence.taken_out.remove(name);
         }
@@ -130,19 +131,20 @@ impl Sim {
     }
 
     /// A stopped compartment takes no further node or domain.
-    fn judge_stop(&self, node: &Node, resource: &str, slot: &Slot) {
+    fn judge_stop(&self, node: &Node, node_wright: &str, slot: &Slot) {
         let is_stopped = |state: &State| {
-            let view = state.resources.get(resource).filter(|view| view.spec.deployment_policy.is_some());
+            let view = state.node_wrights.get(node_wright).filter(|view| view.spec.deployment_policy.is_some());
             let stored =
                 view.and_then(|view| view.stored.summary.compartment_statuses.get(&slot.compartment)?.batch_state);
-            let is_mate =
-                |other: &Node| other.slot(resource).is_some_and(|it| it.domain.is_some() && it.domain == slot.domain);
+            let is_mate = |other: &Node| {
+                other.slot(node_wright).is_some_and(|it| it.domain.is_some() && it.domain == slot.domain)
+            };
             stored.is_some_and(|it| it.should_stop)
                 && !state.nodes.values().any(|other| other.view.name != node.view.name && is_mate(other))
         };
         assert!(
             !self.within(self.lag()).all(is_stopped),
-            "budget: {} is taken though {resource} has stopped",
+            "budget: {} is taken though {node_wright} has stopped",
             node.view.name
         );
     }
@@ -153,12 +155,14 @@ impl Sim {
     }
 
     /// A budget that was lowered, or a compartment that shrank, binds only what starts after the news.
-    fn fits_budget(&self, node: &Node, resource: &str, counts: impl Fn(&Node) -> bool) -> bool {
-        let slot = node.slot(resource).unwrap();
-        let size = |state: &State| Some(state.size_of(resource, compartment_of(state.resources.get(resource)?, slot)));
+    fn fits_budget(&self, node: &Node, node_wright: &str, counts: impl Fn(&Node) -> bool) -> bool {
+        let slot = node.slot(node_wright).unwrap();
+        let size = |state: &State| {
+            Some(state.size_of(node_wright, compartment_of(state.node_wrights.get(node_wright)?, slot)))
+        };
         let size = self.within(self.lag()).filter_map(size).max().unwrap_or_default();
         self.within(self.lag()).any(|rules| {
-            let Some(view) = rules.resources.get(resource) else { return false };
+            let Some(view) = rules.node_wrights.get(node_wright) else { return false };
             let budget = rules.budget_of(view, &slot.compartment);
             let is_limited = |it: &&Slot| budget.is_some() || (it.drains && !it.empty_new);
             let others =
@@ -166,7 +170,7 @@ impl Sim {
             let others = others.filter(|other| !self.was(&other.view.name, self.lag(), |other, _| is_ignored(other)));
             let taken = others.filter_map(|other| {
                 let theirs = other
-                    .slot(resource)
+                    .slot(node_wright)
                     .filter(is_limited)
                     .filter(|it| compartment_of(view, it) == compartment_of(view, slot))?;
                 Some(unit(other, theirs.domain.as_deref()))
@@ -194,59 +198,63 @@ impl Sim {
         assert!(out.len() <= limit, "ceiling: with {name}, {out:?} are out, and MAX_UNAVAILABLE is {limit}");
     }
 
-    pub(super) fn judge_freed_slot(&mut self, before: &Node, node: &Node, resource: &str) {
-        let is_held = node.has_begun(resource) || node.view.annotations.contains(&keys::cordon(resource));
+    pub(super) fn judge_freed_slot(&mut self, before: &Node, node: &Node, node_wright: &str) {
+        // One that has not begun to drain keeps only its cordon, and only until it is Ready.
+        let may_keep_cordon = !before.has_begun(node_wright) && !is_ready(node);
+        let keeps_cordon = node.view.annotations.contains(&keys::cordon(node_wright));
+        let is_held = node.has_begun(node_wright) || (keeps_cordon && !may_keep_cordon);
         assert!(
             !is_held || is_ignored(node),
-            "budget: {} frees its slot while it is out for {resource}",
+            "budget: {} frees its slot while it is out for {node_wright}",
             node.view.name
         );
-        if !before.has_begun(resource) && before.slot(resource).is_some_and(|slot| slot.drains) {
+        if !before.has_begun(node_wright) && before.slot(node_wright).is_some_and(|slot| slot.drains) {
             self.count("slot handed back");
         }
     }
 
-    pub(super) fn judge_start_of_drain(&mut self, before: &Node, node: &Node, resource: &Name) {
+    pub(super) fn judge_start_of_drain(&mut self, before: &Node, node: &Node, node_wright: &Name) {
         let name = &node.view.name;
-        self.note("drain", format_args!("{name} for {resource}"));
+        self.note("drain", format_args!("{name} for {node_wright}"));
         self.evidence.drains.push((self.now, name.clone()));
-        self.evidence.gpus_before_drain.insert((name.clone(), resource.clone()), gpus(node));
-        let slot = node.slot(resource).unwrap_or_else(|| panic!("budget: {name} drains without a slot"));
+        self.evidence.gpus_before_drain.insert((name.clone(), node_wright.clone()), gpus(node));
+        let slot = node.slot(node_wright).unwrap_or_else(|| panic!("budget: {name} drains without a slot"));
         assert!(before.view.unschedulable, "gate: {name} drains before its cordon is stored");
         if slot.empty_new {
             let is_empty =
                 |_: &Node, state: &State| state.workloads.iter().all(|pod| pod.node != *name || Job::Daemon.is(pod));
             assert!(
-                self.is_behind_taint(&before.view) && self.was(name, IN_FLIGHT, is_empty),
+                self.is_behind_taint(&before.view) && self.was(name, self.in_flight(), is_empty),
                 "budget: {name} is not empty and new"
             );
             self.count("drain of an empty new node");
         }
         // Nodes that hold their slots when one of their domain begins go on to the end with it.
         let is_mate = |other: &Node, _: &State| {
-            other.slot(resource).is_some_and(|it| it.domain.is_some() && it.domain == slot.domain)
+            other.slot(node_wright).is_some_and(|it| it.domain.is_some() && it.domain == slot.domain)
         };
         let mut since_grant = self.evidence.drains.iter().filter(|(at, other)| *at >= slot.since && other != name);
         let follows_mate = since_grant
-            .any(|(_, other)| self.was(other, self.lag(), |it, state| is_mate(it, state) && it.has_begun(resource)));
+            .any(|(_, other)| self.was(other, self.lag(), |it, state| is_mate(it, state) && it.has_begun(node_wright)));
         if follows_mate {
             return self.count("drain beside a rack-mate");
         }
-        slot.domain.iter().for_each(|domain| self.judge_wholeness(name, resource, domain));
-        let is_allowed = |view: &ResourceView| {
+        slot.domain.iter().for_each(|domain| self.judge_wholeness(name, node_wright, domain));
+        let is_allowed = |view: &NodeWrightView| {
             let windows = &view.spec.maintenance_windows;
-            windows.is_empty() || windows.iter().any(|it| is_open(it, self.now) || is_open(it, self.now - IN_FLIGHT))
+            windows.is_empty()
+                || windows.iter().any(|it| is_open(it, self.now) || is_open(it, self.now - self.in_flight()))
         };
         assert!(
-            slot.empty_new || self.forms(resource, IN_FLIGHT).flatten().any(is_allowed),
+            slot.empty_new || self.forms(node_wright, self.in_flight()).flatten().any(is_allowed),
             "window: {name} drains outside one"
         );
         assert!(
-            self.fits_budget(node, resource, |it| it.has_begun(resource)),
-            "budget: {name} is a drain of {resource} too many"
+            self.fits_budget(node, node_wright, |it| it.has_begun(node_wright)),
+            "budget: {name} is a drain of {node_wright} too many"
         );
         self.judge_ceiling_at_drain(before);
-        let view = self.api.state.resources.get(resource).cloned().unwrap_or_default();
+        let view = self.api.state.node_wrights.get(node_wright).cloned().unwrap_or_default();
         let features = [
             ("drain in a window", !view.spec.maintenance_windows.is_empty()),
             ("drain under a policy", view.spec.deployment_policy.is_some()),

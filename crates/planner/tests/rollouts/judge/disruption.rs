@@ -2,49 +2,52 @@
 //! when it is fit.
 
 use jiff::SignedDuration;
-use nodewright_planner::observed::{Name, ResourceView, Workload};
+use nodewright_planner::observed::{Name, NodeWrightView, Workload};
 use nodewright_types::{Stage, keys};
 
-use super::{IN_FLIGHT, is_going, is_ignored, is_ready};
+use super::{is_going, is_ignored, is_ready};
 use crate::sim::{GPU, Job, Node, Pod, Sim, State, Step};
 
 pub fn gpus(node: &Node) -> u32 {
     node.view.allocatable.get(GPU).unwrap().parse().unwrap()
 }
 
-fn halts(resource: &ResourceView) -> bool {
-    resource.annotations.contains(keys::PAUSE) || resource.annotations.contains(keys::DISABLE)
+pub fn halts(node_wright: &NodeWrightView) -> bool {
+    node_wright.annotations.contains(keys::PAUSE) || node_wright.annotations.contains(keys::DISABLE)
 }
 
-fn protects(resource: &ResourceView) -> bool {
-    resource.spec.pod_non_interrupt_labels.match_labels.is_some()
+fn protects(node_wright: &NodeWrightView) -> bool {
+    node_wright.spec.pod_non_interrupt_labels.match_labels.is_some()
 }
 
 impl Sim {
     pub fn judge_launch(&mut self, pod: &Pod) {
-        let (name, resource) = (&pod.view.node, &*pod.owner.name);
+        let (name, node_wright) = (&pod.view.node, &*pod.owner.name);
         self.evidence.launches.push((self.now, name.clone()));
         if !self.api.state.nodes.contains_key(name) {
             return;
         }
         assert!(
-            self.was(name, self.lag(), |node, _| node.slot(resource).is_some()),
+            self.was(name, self.lag(), |node, _| node.slot(node_wright).is_some()),
             "budget: a pod on {name} has no slot"
         );
         assert!(!self.has_been(name, self.lag(), |node, _| is_ignored(node)), "controls: a pod on ignored {name}");
-        assert!(!self.is_halted(resource, self.lag()), "controls: {resource} starts a pod while paused or disabled");
+        assert!(
+            !self.is_halted(node_wright, self.lag()),
+            "controls: {node_wright} starts a pod while paused or disabled"
+        );
         self.judge_dependencies(pod);
         let is_interrupt = pod.steps.iter().any(|step| matches!(step, Step::Interrupt(_)));
         let prepares_interrupt = pod.owner.spec.packages[&pod.view.package].interrupt.is_some()
             && matches!(pod.view.stage, Stage::Apply | Stage::Upgrade | Stage::Uninstall);
         if is_interrupt || prepares_interrupt {
             assert!(
-                !self.is_halted(resource, IN_FLIGHT),
-                "controls: {resource} disrupts {name} while paused or disabled"
+                !self.is_halted(node_wright, self.in_flight()),
+                "controls: {node_wright} disrupts {name} while paused or disabled"
             );
-            self.judge_emptiness(name, IN_FLIGHT);
+            self.judge_emptiness(name, self.in_flight());
             assert!(
-                self.was(name, IN_FLIGHT, |node, _| node.has_begun(resource)),
+                self.was(name, self.in_flight(), |node, _| node.has_begun(node_wright)),
                 "budget: {name} is disrupted uncounted"
             );
         }
@@ -55,8 +58,8 @@ impl Sim {
         }
     }
 
-    fn is_halted(&self, resource: &str, span: SignedDuration) -> bool {
-        self.forms(resource, span).all(|view| view.is_none_or(halts))
+    fn is_halted(&self, node_wright: &str, span: SignedDuration) -> bool {
+        self.forms(node_wright, span).all(|view| view.is_none_or(halts))
     }
 
     fn judge_emptiness(&self, name: &Name, span: SignedDuration) {
@@ -88,45 +91,45 @@ impl Sim {
     /// The host acts on the Pod. Only a user who uncordons the node after the Pod was created excuses a serving node.
     pub fn judge_shutdown(&mut self, pod: &Pod) {
         let name = &pod.view.node;
-        if self.evidence.uncordoned_by_user.get(name).is_none_or(|at| *at < pod.view.created - IN_FLIGHT) {
+        if self.evidence.uncordoned_by_user.get(name).is_none_or(|at| *at < pod.planned_after) {
             self.judge_emptiness(name, SignedDuration::ZERO);
         }
     }
 
     pub fn judge_eviction(&mut self, pod: &Workload, is_outright: bool) {
         let name = &pod.node;
-        let may_evict = |node: &Node, view: &ResourceView| {
+        let may_evict = |node: &Node, view: &NodeWrightView| {
             let drain = view.spec.drain_config.clone().unwrap_or_default();
             node.has_begun(&view.name)
                 && !(protects(view) && Job::Training.is(pod))
                 && (drain.force == Some(true) || !Job::Unmanaged.is(pod))
                 && (drain.disable_eviction == Some(true) || !is_outright)
-                && !self.is_halted(&view.name, IN_FLIGHT)
+                && !self.is_halted(&view.name, self.in_flight())
         };
-        let resources = || self.within(IN_FLIGHT).flat_map(|state| state.resources.values());
-        let is_allowed = |node: &Node, _: &State| !is_ignored(node) && resources().any(|it| may_evict(node, it));
+        let node_wrights = || self.within(self.in_flight()).flat_map(|state| state.node_wrights.values());
+        let is_allowed = |node: &Node, _: &State| !is_ignored(node) && node_wrights().any(|it| may_evict(node, it));
         assert!(
-            !Job::Daemon.is(pod) && self.was(name, IN_FLIGHT, is_allowed),
+            !Job::Daemon.is(pod) && self.was(name, self.in_flight(), is_allowed),
             "protection: {} is evicted from {name}",
             pod.name
         );
         assert!(
-            self.was(name, IN_FLIGHT, |node, _| node.view.unschedulable),
+            self.was(name, self.in_flight(), |node, _| node.view.unschedulable),
             "gate: an eviction from uncordoned {name}"
         );
     }
 
     /// A deletion always finishes, so it does not wait for a node to be fit. Nor does a user who takes the node back.
-    pub(super) fn judge_return(&mut self, before: &Node, node: &Node, resource: &Name) {
+    pub(super) fn judge_return(&mut self, before: &Node, node: &Node, node_wright: &Name) {
         let name = &node.view.name;
-        self.note("return to service", format_args!("{name} for {resource}"));
-        let is_left_alone = is_ignored(node) || self.forms(resource, self.lag()).flatten().any(halts);
-        if self.forms(resource, self.lag()).any(is_going) || (is_left_alone && !before.view.unschedulable) {
+        self.note("return to service", format_args!("{name} for {node_wright}"));
+        let is_left_alone = is_ignored(node) || self.forms(node_wright, self.lag()).flatten().any(halts);
+        if self.forms(node_wright, self.lag()).any(is_going) || (is_left_alone && !before.view.unschedulable) {
             return;
         }
         assert!(is_ready(node), "return: {name} is not Ready");
-        let Some(rules) = self.api.state.resources[resource].spec.return_to_service.clone() else { return };
-        let before = self.evidence.gpus_before_drain[&(name.clone(), resource.clone())];
+        let Some(rules) = self.api.state.node_wrights[node_wright].spec.return_to_service.clone() else { return };
+        let before = self.evidence.gpus_before_drain[&(name.clone(), node_wright.clone())];
         let is_fit = |node: &Node, _: &State| {
             is_ready(node)
                 && (rules.allocatable.is_empty() || gpus(node) >= before)

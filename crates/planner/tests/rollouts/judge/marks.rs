@@ -1,6 +1,6 @@
 //! What others put on a node stays, and what we put there goes.
 
-use nodewright_planner::observed::ResourceView;
+use nodewright_planner::observed::{Name, NodeWrightView};
 use nodewright_types::keys;
 
 use super::{is_going, is_ready, selects};
@@ -16,9 +16,13 @@ impl Sim {
         if !unschedulable {
             self.evidence.foreign_cordons.remove(name);
             self.evidence.uncordoned_by_user.insert(name.into(), self.now);
-        } else if !node.has_our_cordon() {
+        } else if !node.has_our_cordon() && self.evidence.go_cordons.iter().all(|(host, _)| **host != *name) {
             self.evidence.foreign_cordons.insert(name.into());
         }
+    }
+
+    pub fn witness_go_cordon(&mut self, node: &Name, node_wright: &Name) {
+        self.evidence.go_cordons.insert((node.clone(), node_wright.clone()));
     }
 
     pub(super) fn judge_cordon(&mut self, before: &Node, node: &Node) {
@@ -30,7 +34,8 @@ impl Sim {
                 "foreign: {name} was to stay cordoned"
             );
             assert!(!node.has_our_cordon(), "gate: {name} is uncordoned while a NodeWright holds it");
-            let is_released = before.records.keys().any(|resource| self.forms(resource, self.lag()).any(is_going));
+            let is_released =
+                before.records.keys().any(|node_wright| self.forms(node_wright, self.lag()).any(is_going));
             assert!(is_ready(node) || is_released, "return: {name} is uncordoned while not Ready");
         }
         if self.evidence.foreign_cordons.contains(name)
@@ -42,7 +47,7 @@ impl Sim {
             let is_guarded = SCALE_DOWN_GUARDS.iter().all(|guard| node.view.annotations.get(guard) == Some("true"));
             assert!(is_guarded, "marks: autoscalers may remove {name}");
         }
-        if node.records.keys().filter(|resource| node.has_begun(resource)).count() > 1 {
+        if node.records.keys().filter(|node_wright| node.has_begun(node_wright)).count() > 1 {
             self.count("shared outage");
         }
     }
@@ -55,25 +60,25 @@ impl Sim {
         assert_eq!(foreign(before), foreign(node), "foreign: the taints of {name} are changed");
         match (self.is_behind_taint(&before.view), self.is_behind_taint(&node.view)) {
             (false, true) => {
-                let is_new = !before.view.annotations.keys().any(|key| key.starts_with(keys::GROUP));
+                let is_new = !before.view.annotations.keys().any(|key| keys::Prefix::split(key).is_some());
                 let is_reapplying = self.settings.reapply_on_reboot && self.hosts[name].boots > 0;
                 assert!(is_new || is_reapplying, "taint: {name} has served, and is tainted");
                 self.count(if is_new { "auto-taint" } else { "taint after a reboot" });
             }
             (true, false) => {
-                for resource in self.api.state.resources.keys() {
-                    let gates = |view: &ResourceView| {
+                for node_wright in self.api.state.node_wrights.keys() {
+                    let gates = |view: &NodeWrightView| {
                         view.spec.runtime_required && !is_going(Some(view)) && selects(view, &node.view)
                     };
                     let is_owed = |_: &Node, state: &State| {
                         state
-                            .resources
-                            .get(resource)
+                            .node_wrights
+                            .get(node_wright)
                             .is_some_and(|view| gates(view) && self.work_left(view, name).is_some())
                     };
                     assert!(
                         !self.has_been(name, self.lag(), is_owed),
-                        "complete: {name} loses its taint before {resource} is done"
+                        "complete: {name} loses its taint before {node_wright} is done"
                     );
                 }
                 self.count("runtime-required taint lifted");
@@ -92,16 +97,19 @@ impl Sim {
             guards,
             "marks: autoscaler marks of {name}"
         );
-        for resource in node.records.keys() {
-            assert!(node.slot(resource).is_none() && !node.has_begun(resource), "marks: {name} is held for {resource}");
+        for node_wright in node.records.keys() {
+            assert!(
+                node.slot(node_wright).is_none() && !node.has_begun(node_wright),
+                "marks: {name} is held for {node_wright}"
+            );
         }
-        let selecting = || self.api.state.resources.values().filter(|resource| selects(resource, view));
-        let is_gated = selecting().any(|resource| resource.spec.runtime_required);
+        let selecting = || self.api.state.node_wrights.values().filter(|node_wright| selects(node_wright, view));
+        let is_gated = selecting().any(|node_wright| node_wright.spec.runtime_required);
         assert!(!(is_gated && self.is_behind_taint(view)), "marks: {name} stays tainted");
         let keys = view.labels.keys().chain(view.annotations.keys()).chain(view.conditions.keys());
         for key in keys.filter_map(|key| key.strip_prefix("nodewright.nvidia.com/")) {
-            let resource = key.strip_prefix("status_").or(key.split_once('/').map(|(resource, _)| resource));
-            let is_current = resource.is_none_or(|resource| selecting().any(|it| *it.name == *resource));
+            let node_wright = key.strip_prefix("status_").or(key.split_once('/').map(|(node_wright, _)| node_wright));
+            let is_current = node_wright.is_none_or(|node_wright| selecting().any(|it| *it.name == *node_wright));
             assert!(is_current && !key.starts_with("drain") && key != "scaleDownGuards", "marks: {name} keeps {key}");
         }
     }

@@ -1,12 +1,13 @@
 //! The invariants. They are judged from the cluster's true state, and never by asking the planner.
 //!
 //! No operator can act on what it has yet to hear, so a rule is broken only if it was broken for as long as the news
-//! takes to arrive: [`IN_FLIGHT`] for what the engine reads afresh, and [`Sim::lag`] for what it watches.
+//! takes to arrive: [`Sim::in_flight`] for what the engine reads afresh, and [`Sim::lag`] for what it watches.
 
 mod budgets;
 mod disruption;
 mod marks;
 mod order;
+mod phases;
 mod work;
 
 use std::{
@@ -15,7 +16,7 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
-use nodewright_planner::observed::{Name, NodeView, ResourceView};
+use nodewright_planner::observed::{Name, NodeView, NodeWrightView};
 use nodewright_types::keys;
 
 pub use self::marks::SCALE_DOWN_GUARDS;
@@ -31,7 +32,7 @@ const MOST_PATCHES_IN_5S: usize = 25;
 #[derive(Default)]
 pub struct Evidence {
     /// By UID and generation.
-    pub specs: BTreeMap<(String, i64), Rc<ResourceView>>,
+    pub specs: BTreeMap<(String, i64), Rc<NodeWrightView>>,
     /// By ConfigMap.
     pub config_files: BTreeMap<String, BTreeMap<String, String>>,
     /// Each slot as it was taken: when, and by which node.
@@ -42,6 +43,10 @@ pub struct Evidence {
     pub launches: Vec<(Timestamp, Name)>,
     hosts: work::Hosts,
     patched_at: BTreeMap<Name, Vec<Timestamp>>,
+    /// When each late reply arrives, and how late. In that order.
+    late_replies: Vec<(Timestamp, SignedDuration)>,
+    /// By node and NodeWright, the Go operator's cordons that no record of ours tells of yet.
+    go_cordons: BTreeSet<(Name, Name)>,
     foreign_cordons: BTreeSet<Name>,
     uncordoned_by_user: BTreeMap<Name, Timestamp>,
     /// Nodes that were in service when they got their slot for a drain.
@@ -53,7 +58,37 @@ pub struct Evidence {
 impl Sim {
     /// How long a watch can take, with the retries of a write that follows from it.
     fn lag(&self) -> SignedDuration {
-        secs(2) + if self.faults.watch_stalls > 0.0 { LONGEST_LAG } else { SignedDuration::ZERO }
+        self.with_late_replies(
+            secs(2) + if self.faults.watch_stalls > 0.0 { LONGEST_LAG } else { SignedDuration::ZERO },
+        )
+    }
+
+    pub fn in_flight(&self) -> SignedDuration {
+        self.with_late_replies(IN_FLIGHT)
+    }
+
+    /// The time that the operator has really spent waiting for late replies does not count against it.
+    fn with_late_replies(&self, mut span: SignedDuration) -> SignedDuration {
+        for (arrival, wait) in self.evidence.late_replies.iter().rev() {
+            if *arrival < self.now - span {
+                break;
+            }
+            span += *wait - arrival.duration_since(self.now).max(SignedDuration::ZERO);
+        }
+        span
+    }
+
+    pub fn witness_late_reply(&mut self, wait: SignedDuration) {
+        self.evidence.late_replies.push((self.now + wait, wait));
+        self.evidence.late_replies.sort();
+    }
+
+    pub fn witness_new_host(&mut self, node: &Name) {
+        let evidence = &mut self.evidence;
+        evidence.hosts.forget(node);
+        evidence.foreign_cordons.remove(node);
+        evidence.taken_out.remove(node);
+        evidence.go_cordons.retain(|(host, _)| host != node);
     }
 
     /// Whether the node has existed and passed the test for all that time.
@@ -66,8 +101,12 @@ impl Sim {
     }
 
     /// Every form that the NodeWright has had in that time. `None` is for when it did not exist.
-    fn forms<'a>(&'a self, resource: &'a str, span: SignedDuration) -> impl Iterator<Item = Option<&'a ResourceView>> {
-        self.within(span).map(move |state| state.resources.get(resource).map(|view| &**view))
+    fn forms<'a>(
+        &'a self,
+        node_wright: &'a str,
+        span: SignedDuration,
+    ) -> impl Iterator<Item = Option<&'a NodeWrightView>> {
+        self.within(span).map(move |state| state.node_wrights.get(node_wright).map(|view| &**view))
     }
 
     fn is_behind_taint(&self, node: &NodeView) -> bool {
@@ -81,29 +120,39 @@ impl Sim {
         patches.retain(|at| *at > self.now - secs(5));
         patches.push(self.now);
         assert!(patches.len() <= MOST_PATCHES_IN_5S, "quiet: {} is patched in a loop", before.view.name);
-        let resources: BTreeSet<_> = before.records.keys().chain(after.records.keys()).collect();
-        for resource in resources {
-            if before.slot(resource).is_none() && after.slot(resource).is_some() {
-                self.judge_grant(before, &after, resource);
-                self.judge_turn(&after, resource);
+        let node_wrights: BTreeSet<_> = before.records.keys().chain(after.records.keys()).collect();
+        for node_wright in node_wrights {
+            // The first record of a node that the Go operator took out only tells what that operator did.
+            let key = (after.view.name.clone(), node_wright.clone());
+            let is_inherited = self.evidence.go_cordons.remove(&key) && before.view.unschedulable;
+            if before.slot(node_wright).is_none() && after.slot(node_wright).is_some() && !is_inherited {
+                self.judge_grant(before, &after, node_wright);
+                self.judge_turn(&after, node_wright);
             }
-            if before.slot(resource).is_some() && after.slot(resource).is_none() {
-                self.judge_freed_slot(before, &after, resource);
+            if before.slot(node_wright).is_some() && after.slot(node_wright).is_none() {
+                self.judge_freed_slot(before, &after, node_wright);
             }
-            match (before.has_begun(resource), after.has_begun(resource)) {
-                (false, true) => self.judge_start_of_drain(before, &after, resource),
-                (true, false) => self.judge_return(before, &after, resource),
+            match (before.has_begun(node_wright), after.has_begun(node_wright)) {
+                (false, true) if is_inherited => drop(self.evidence.gpus_before_drain.insert(key, 0)),
+                (false, true) => self.judge_start_of_drain(before, &after, node_wright),
+                (true, false) => self.judge_return(before, &after, node_wright),
                 _ => {}
             }
-            self.judge_node_status(before, &after, resource);
+            self.judge_node_status(before, &after, node_wright);
         }
         self.judge_taints(before, &after);
         self.judge_cordon(before, &after);
     }
 }
 
-fn selects(resource: &ResourceView, node: &NodeView) -> bool {
-    resource.spec.node_selectors.match_labels.iter().flatten().all(|(key, value)| node.labels.get(key) == Some(value))
+fn selects(node_wright: &NodeWrightView, node: &NodeView) -> bool {
+    node_wright
+        .spec
+        .node_selectors
+        .match_labels
+        .iter()
+        .flatten()
+        .all(|(key, value)| node.labels.get(key) == Some(value))
 }
 
 fn is_ignored(node: &Node) -> bool {
@@ -114,6 +163,6 @@ fn is_ready(node: &Node) -> bool {
     node.view.conditions.get("Ready") == Some("True")
 }
 
-fn is_going(resource: Option<&ResourceView>) -> bool {
-    resource.is_none_or(|resource| resource.deleted_at.is_some())
+fn is_going(node_wright: Option<&NodeWrightView>) -> bool {
+    node_wright.is_none_or(|node_wright| node_wright.deleted_at.is_some())
 }

@@ -1,6 +1,6 @@
 //! Work runs in its order, and a domain goes down whole.
 
-use nodewright_planner::observed::{Name, ResourceView};
+use nodewright_planner::observed::{Name, NodeWrightView};
 use nodewright_types::{Package, Sequencing, keys};
 
 use super::{is_going, is_ignored, selects};
@@ -19,16 +19,19 @@ impl Sim {
     }
 
     /// A node that is drained already finishes what it has begun.
-    pub(super) fn judge_turn(&mut self, node: &Node, resource: &Name) {
-        let (name, Some(mine)) = (&node.view.name, self.api.state.resources.get(resource).cloned()) else { return };
-        for earlier in self.api.state.resources.values().cloned().collect::<Vec<_>>() {
+    pub(super) fn judge_turn(&mut self, node: &Node, node_wright: &Name) {
+        let (name, Some(mine)) = (&node.view.name, self.api.state.node_wrights.get(node_wright).cloned()) else {
+            return;
+        };
+        for earlier in self.api.state.node_wrights.values().cloned().collect::<Vec<_>>() {
             let goes_first = |state: &State| {
                 let is_unchanged =
-                    |view: &ResourceView| state.resources.get(&view.name).is_some_and(|it| it.spec == view.spec);
-                is_unchanged(&mine) && is_unchanged(&earlier) && is_in_force(&state.resources[&earlier.name])
+                    |view: &NodeWrightView| state.node_wrights.get(&view.name).is_some_and(|it| it.spec == view.spec);
+                is_unchanged(&mine) && is_unchanged(&earlier) && is_in_force(&state.node_wrights[&earlier.name])
             };
-            let rank = |view: &ResourceView| (view.spec.priority.unwrap_or(200), view.name.clone());
-            if node.has_begun(resource) || rank(&earlier) >= rank(&mine) || !self.within(self.lag()).all(goes_first) {
+            let rank = |view: &NodeWrightView| (view.spec.priority.unwrap_or(200), view.name.clone());
+            if node.has_begun(node_wright) || rank(&earlier) >= rank(&mine) || !self.within(self.lag()).all(goes_first)
+            {
                 continue;
             }
             let nodes =
@@ -36,25 +39,25 @@ impl Sim {
             for other in nodes
                 .filter(|it| !self.is_news(it) && self.has_been(it, self.lag(), |it, _| selects(&earlier, &it.view)))
             {
-                assert_eq!(self.work_left(&earlier, other), None, "order: {resource} takes {name} out of turn");
+                assert_eq!(self.work_left(&earlier, other), None, "order: {node_wright} takes {name} out of turn");
             }
             self.count("slot after an earlier NodeWright");
         }
     }
 
     /// Each rack-mate that is sure to need a drain is cordoned before the first of them is drained.
-    pub(super) fn judge_wholeness(&self, name: &Name, resource: &Name, domain: &str) {
-        let Some(view) = self.api.state.resources.get(resource) else { return };
+    pub(super) fn judge_wholeness(&self, name: &Name, node_wright: &Name, domain: &str) {
+        let Some(view) = self.api.state.node_wrights.get(node_wright) else { return };
         let is_left_behind = |mate: &Node, state: &State| {
             let needs_drain = |(name, package): (&String, &Package)| {
                 let is_plain_install = package.depends_on.is_empty() && !package.uninstall_requested();
                 is_plain_install && package.interrupt.is_some() && self.lacks_version(view, name, &mate.view.name)
             };
-            let is_readable = mate.view.annotations.get(&keys::node_state(resource)) != Some("{");
-            state.resources.get(resource).is_some_and(|it| it.spec == view.spec && is_in_force(it))
+            let is_readable = mate.view.annotations.get(&keys::node_state(node_wright)) != Some("{");
+            state.node_wrights.get(node_wright).is_some_and(|it| it.spec == view.spec && is_in_force(it))
                 && view.spec.topology_key.as_ref().and_then(|key| mate.view.labels.get(key)) == Some(domain)
                 && selects(view, &mate.view)
-                && !(is_ignored(mate) || mate.view.unschedulable || mate.slot(resource).is_some())
+                && !(is_ignored(mate) || mate.view.unschedulable || mate.slot(node_wright).is_some())
                 && is_readable
                 && view.spec.packages.iter().any(needs_drain)
         };
@@ -64,6 +67,6 @@ impl Sim {
     }
 }
 
-fn is_in_force(view: &ResourceView) -> bool {
+fn is_in_force(view: &NodeWrightView) -> bool {
     !(is_going(Some(view)) || view.annotations.contains(keys::DISABLE) || view.spec.priority == Some(0))
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use nodewright_planner::observed::{Name, ResourceView};
+use nodewright_planner::observed::{Name, NodeWrightView};
 use nodewright_types::{InterruptType, NodeWrightSpec, NodeWrightStatus, Stage, Status, keys};
 
 use super::selects;
@@ -35,6 +35,14 @@ struct Installed {
     void_through: u64,
     reruns: usize,
     reboots: usize,
+    /// What the Go operator ran, until a user or a reboot gives cause to run it again.
+    finished_by_go: Vec<Stage>,
+}
+
+impl Hosts {
+    pub(super) fn forget(&mut self, node: &Name) {
+        self.packages.retain(|(host, ..), _| host != node);
+    }
 }
 
 fn key(pod: &Pod) -> Key {
@@ -42,22 +50,25 @@ fn key(pod: &Pod) -> Key {
 }
 
 impl Sim {
-    pub fn witness_edit(&mut self, resource: &str, old: &NodeWrightSpec, new: &NodeWrightSpec) {
+    pub fn witness_edit(&mut self, node_wright: &str, old: &NodeWrightSpec, new: &NodeWrightSpec) {
         let hosts = &mut self.evidence.hosts;
         for (name, package) in new.packages.iter().filter(|(name, package)| old.packages.get(*name) != Some(package)) {
-            let key = (resource.into(), name.clone());
+            let key = (node_wright.into(), name.clone());
             if old.packages.get(name).map_or(hosts.edits.contains_key(&key), |old| old.interrupt != package.interrupt) {
                 hosts.changed_interrupts.insert(key.clone());
             }
+            let installed =
+                hosts.packages.iter_mut().filter(|((_, owner, package), _)| (owner, package) == (&key.0, name));
+            installed.for_each(|(_, it)| it.finished_by_go.clear());
             *hosts.edits.entry(key).or_default() += 1;
         }
     }
 
-    pub fn witness_rerun(&mut self, node: &str, resource: &str, package: &str, from: Stage) {
-        let void_through = self.api.state.nodes[node].records.get(resource).map_or(0, |record| record.last_run);
+    pub fn witness_rerun(&mut self, node: &str, node_wright: &str, package: &str, from: Stage) {
+        let void_through = self.api.state.nodes[node].records.get(node_wright).map_or(0, |record| record.last_run);
         let hosts = &mut self.evidence.hosts;
         hosts.upset_at.insert(node.into(), self.now);
-        let it = hosts.packages.entry((node.into(), resource.into(), package.to_owned())).or_default();
+        let it = hosts.packages.entry((node.into(), node_wright.into(), package.to_owned())).or_default();
         let version = it.version.take().filter(|_| from == Stage::Config);
         let owes_interrupt = it.owes_interrupt.filter(|_| from == Stage::Config);
         let rebooted_for = it.rebooted_for.take().filter(|_| self.settings.reapply_on_reboot);
@@ -75,7 +86,13 @@ impl Sim {
     pub fn witness_stage(&mut self, pod: &Pod, stage: Stage) {
         let package = &pod.owner.spec.packages[&pod.view.package];
         let files = pod.config_map.as_ref().map(|name| self.evidence.config_files[name].clone()).unwrap_or_default();
+        let files = if pod.go.is_some() { package.config_map.clone() } else { files };
         let it = self.evidence.hosts.packages.entry(key(pod)).or_default();
+        assert!(!it.finished_by_go.contains(&stage), "repeat: the Go operator had run {stage} of {:?}", key(pod));
+        let is_unchanged = self.evidence.hosts.edits[&(pod.owner.name.clone(), pod.view.package.clone())] == 1;
+        if pod.go.is_some() && is_unchanged && it.reruns == 0 {
+            it.finished_by_go.push(stage);
+        }
         let own = package.interrupt.as_ref().map(|interrupt| interrupt.type_);
         match stage {
             _ if pod.view.run.is_some_and(|(run, _)| run <= it.void_through) => {}
@@ -100,10 +117,20 @@ impl Sim {
         }
     }
 
+    /// The Go operator ran this Pod before the simulation began.
+    pub fn witness_go_stage(&mut self, pod: &Pod) {
+        if pod.view.stage != Stage::Interrupt {
+            return self.witness_stage(pod, pod.view.stage);
+        }
+        let it = self.evidence.hosts.packages.entry(key(pod)).or_default();
+        it.reboots += usize::from(it.owes_interrupt == Some(InterruptType::Reboot));
+        self.serve(&pod.view.node, |_, _| true);
+    }
+
     pub fn witness_interrupt(&mut self, pod: &Pod, type_: InterruptType) {
         self.judge_shutdown(pod);
         if type_ != InterruptType::Reboot {
-            return self.serve(&pod.view.node, |resource, owed| *resource == pod.owner.name && owed <= type_);
+            return self.serve(&pod.view.node, |node_wright, owed| *node_wright == pod.owner.name && owed <= type_);
         }
         let hosts = &mut self.evidence.hosts;
         let edits = hosts.edits[&(pod.owner.name.clone(), pod.view.package.clone())];
@@ -119,15 +146,16 @@ impl Sim {
             self.count("boot under REAPPLY_ON_REBOOT");
             self.evidence.hosts.upset_at.insert(node.clone(), self.now);
             for (_, it) in self.evidence.hosts.packages.iter_mut().filter(|((host, ..), _)| host == node) {
-                (it.version, it.config) = (None, None);
+                (it.version, it.config, it.finished_by_go) = (None, None, Vec::new());
             }
         }
     }
 
     fn serve(&mut self, node: &Name, serves: impl Fn(&Name, InterruptType) -> bool) {
-        for ((_, resource, _), it) in self.evidence.hosts.packages.iter_mut().filter(|((host, ..), _)| host == node) {
+        for ((_, node_wright, _), it) in self.evidence.hosts.packages.iter_mut().filter(|((host, ..), _)| host == node)
+        {
             let is_configured = it.config.is_some() || it.version.is_none();
-            if let Some(served) = it.owes_interrupt.take_if(|owed| is_configured && serves(resource, *owed)) {
+            if let Some(served) = it.owes_interrupt.take_if(|owed| is_configured && serves(node_wright, *owed)) {
                 it.owes_post_interrupt = it.version.is_some();
                 if served == InterruptType::Reboot {
                     it.rebooted_for.clone_from(&it.version);
@@ -136,31 +164,31 @@ impl Sim {
         }
     }
 
-    pub fn work_left(&self, resource: &ResourceView, node: &Name) -> Option<String> {
-        resource.spec.packages.keys().find_map(|package| self.package_work_left(resource, package, node))
+    pub fn work_left(&self, node_wright: &NodeWrightView, node: &Name) -> Option<String> {
+        node_wright.spec.packages.keys().find_map(|package| self.package_work_left(node_wright, package, node))
     }
 
-    pub(super) fn package_work_left(&self, resource: &ResourceView, name: &str, node: &Name) -> Option<String> {
-        let (package, it) = (&resource.spec.packages[name], self.installed(resource, name, node));
+    pub(super) fn package_work_left(&self, node_wright: &NodeWrightView, name: &str, node: &Name) -> Option<String> {
+        let (package, it) = (&node_wright.spec.packages[name], self.installed(node_wright, name, node));
         let uninstall = package.uninstall.unwrap_or_default();
-        let (is_in_place, owes) = match uninstall.apply || (uninstall.enabled && resource.deleted_at.is_some()) {
+        let (is_in_place, owes) = match uninstall.apply || (uninstall.enabled && node_wright.deleted_at.is_some()) {
             true => (it.version.is_none(), it.owes_interrupt.is_some()),
-            false if resource.deleted_at.is_some() => return None,
+            false if node_wright.deleted_at.is_some() => return None,
             false => (
-                !self.lacks_version(resource, name, node) && it.config.as_ref() == Some(&package.config_map),
+                !self.lacks_version(node_wright, name, node) && it.config.as_ref() == Some(&package.config_map),
                 it.owes_interrupt.is_some() || it.owes_post_interrupt,
             ),
         };
-        let is_in_doubt = self.evidence.hosts.changed_interrupts.contains(&(resource.name.clone(), name.to_owned()));
-        (!is_in_place || (owes && !is_in_doubt)).then(|| format!("{}/{name} on {node} is {it:?}", resource.name))
+        let is_in_doubt = self.evidence.hosts.changed_interrupts.contains(&(node_wright.name.clone(), name.to_owned()));
+        (!is_in_place || (owes && !is_in_doubt)).then(|| format!("{}/{name} on {node} is {it:?}", node_wright.name))
     }
 
-    pub(super) fn lacks_version(&self, resource: &ResourceView, package: &str, node: &Name) -> bool {
-        self.installed(resource, package, node).version.as_ref() != Some(&resource.spec.packages[package].version)
+    pub(super) fn lacks_version(&self, node_wright: &NodeWrightView, package: &str, node: &Name) -> bool {
+        self.installed(node_wright, package, node).version.as_ref() != Some(&node_wright.spec.packages[package].version)
     }
 
-    fn installed(&self, resource: &ResourceView, package: &str, node: &Name) -> Installed {
-        let key = (node.clone(), resource.name.clone(), package.to_owned());
+    fn installed(&self, node_wright: &NodeWrightView, package: &str, node: &Name) -> Installed {
+        let key = (node.clone(), node_wright.name.clone(), package.to_owned());
         self.evidence.hosts.packages.get(&key).cloned().unwrap_or_default()
     }
 
@@ -169,21 +197,21 @@ impl Sim {
         self.evidence.hosts.upset_at.get(node).is_some_and(|at| *at > self.now - self.lag())
     }
 
-    pub(super) fn judge_node_status(&mut self, before: &Node, node: &Node, resource: &str) {
-        let is_complete = |node: &Node| node.view.labels.get(&keys::status(resource)) == Some("complete");
+    pub(super) fn judge_node_status(&mut self, before: &Node, node: &Node, node_wright: &str) {
+        let is_complete = |node: &Node| node.view.labels.get(&keys::status(node_wright)) == Some("complete");
         if is_complete(node) && !is_complete(before) {
             let left: Vec<_> =
-                self.forms(resource, self.lag()).map(|view| self.work_left(view?, &node.view.name)).collect();
+                self.forms(node_wright, self.lag()).map(|view| self.work_left(view?, &node.view.name)).collect();
             assert!(left.iter().any(Option::is_none), "complete: the node's status hides that {:?}", left[0]);
         }
     }
 
-    pub fn judge_status(&mut self, resource: &str, status: &NodeWrightStatus) {
+    pub fn judge_status(&mut self, node_wright: &str, status: &NodeWrightStatus) {
         if status.status != Some(Status::Complete) {
             return;
         }
-        self.note("complete", format_args!("{resource}, generation {}", status.observed_generation));
-        let current = &self.api.state.resources[resource];
+        self.note("complete", format_args!("{node_wright}, generation {}", status.observed_generation));
+        let current = &self.api.state.node_wrights[node_wright];
         // A status for an earlier generation says that it is.
         if status.observed_generation != current.generation {
             return;
@@ -197,17 +225,19 @@ impl Sim {
 
     /// Whether every NodeWright says that it is complete, and is.
     pub fn is_settled(&self) -> bool {
-        let says_so = |view: &ResourceView| {
+        let says_so = |view: &NodeWrightView| {
             let status = &view.stored.summary;
             status.status == Some(Status::Complete)
                 && status.observed_generation == view.generation
                 && view.deleted_at.is_none()
         };
-        let is_so = |view: &ResourceView| {
+        let is_so = |view: &NodeWrightView| {
             let mut selected = self.api.state.nodes.iter().filter(|(_, node)| selects(view, &node.view));
             selected.all(|(name, _)| self.work_left(view, name).is_none())
         };
-        let mut resources = self.api.state.resources.values();
-        resources.clone().all(|view| says_so(view)) && self.is_operator_idle() && resources.all(|view| is_so(view))
+        let mut node_wrights = self.api.state.node_wrights.values();
+        node_wrights.clone().all(|view| says_so(view))
+            && self.is_operator_idle()
+            && node_wrights.all(|view| is_so(view))
     }
 }

@@ -6,15 +6,25 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::ConfigMap;
 use nodewright_planner::{
-    node::NodePatch,
-    observed::{Name, NodeView, PolicyView, ResourceView, StoredStatus, Workload, status_digest},
+    observed::{Name, NodeView, NodeWrightView, PolicyView, Workload},
+    patch::NodePatch,
+    reconcile::ApiError,
 };
 use nodewright_types::{DeploymentPolicySpec, NodeWrightStatus, keys};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use super::{Pod, Sim, engine::Feed, mins, taint};
+
+pub const NOT_FOUND: u16 = 404;
+pub const CONFLICT: u16 = 409;
+const INVALID: u16 = 422;
+
+pub fn error(code: u16, message: impl ToString) -> ApiError {
+    ApiError { code: Some(code), message: message.to_string(), is_disruption_budget: false }
+}
 
 #[derive(Default)]
 pub struct Api {
@@ -23,6 +33,7 @@ pub struct Api {
     pub pods: BTreeMap<Name, Pod>,
     /// Each with its NodeWright and its files.
     pub config_maps: BTreeMap<String, (Name, BTreeMap<String, String>)>,
+    pub go_config_maps: BTreeMap<String, ConfigMap>,
     pub version: u64,
     /// Earlier states, each with the time at which it ended.
     history: VecDeque<(Timestamp, State)>,
@@ -31,7 +42,7 @@ pub struct Api {
 #[derive(Clone, Default)]
 pub struct State {
     pub nodes: BTreeMap<Name, Rc<Node>>,
-    pub resources: BTreeMap<Name, Rc<ResourceView>>,
+    pub node_wrights: BTreeMap<Name, Rc<NodeWrightView>>,
     pub policies: BTreeMap<Name, Rc<DeploymentPolicySpec>>,
     pub workloads: Vec<Rc<Workload>>,
 }
@@ -42,12 +53,23 @@ pub struct Node {
     pub records: BTreeMap<Name, Record>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Record {
+    pub phase: Option<String>,
     pub slot: Option<Slot>,
     outage: Option<IgnoredAny>,
+    pub verification: Option<IgnoredAny>,
     pub last_run: u64,
+    interrupt: Value,
+    packages: BTreeMap<String, Value>,
+}
+
+impl Record {
+    pub fn has_launched_run(&self) -> bool {
+        let mut runs = self.packages.values().map(|package| &package["run"]).chain([&self.interrupt]);
+        runs.any(|it| it["run"]["phase"].get("launched").is_some())
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -61,13 +83,13 @@ pub struct Slot {
 }
 
 impl Node {
-    pub fn slot(&self, resource: &str) -> Option<&Slot> {
-        self.records.get(resource)?.slot.as_ref()
+    pub fn slot(&self, node_wright: &str) -> Option<&Slot> {
+        self.records.get(node_wright)?.slot.as_ref()
     }
 
     /// Whether its drain has begun and it has yet to return to service.
-    pub fn has_begun(&self, resource: &str) -> bool {
-        self.records.get(resource).is_some_and(|record| record.outage.is_some())
+    pub fn has_begun(&self, node_wright: &str) -> bool {
+        self.records.get(node_wright).is_some_and(|record| record.outage.is_some())
     }
 
     pub fn has_our_cordon(&self) -> bool {
@@ -114,14 +136,14 @@ impl Sim {
         view.resource_version = self.api.next_version();
         let (name, old) = (view.name.clone(), self.api.state.nodes.get(&view.name).cloned());
         let records = view.annotations.iter().filter_map(|(key, json)| {
-            let resource = key.strip_prefix("nodewright.nvidia.com/record_")?;
+            let node_wright = key.strip_prefix("nodewright.nvidia.com/record_")?;
             let same = old.as_ref().filter(|old| old.view.annotations.get(key) == Some(json));
-            let record = same.and_then(|old| old.records.get(resource).cloned());
-            Some((resource.into(), record.or_else(|| serde_json::from_str(json).ok())?))
+            let record = same.and_then(|old| old.records.get(node_wright).cloned());
+            Some((node_wright.into(), record.or_else(|| serde_json::from_str(json).ok())?))
         });
         let node = Rc::new(Node { records: records.collect(), view: view.clone() });
         self.change().nodes.insert(name.clone(), node.clone());
-        self.deliver(Feed::Nodes, move |sim| sim.world().observe_node(view));
+        self.deliver(Feed::Nodes, move |sim| sim.cache().observe_node(view));
         if old.as_ref().is_some_and(|old| old.view.unschedulable != node.view.unschedulable) {
             self.mirror_cordon_as_taint(name.clone());
         }
@@ -141,12 +163,11 @@ impl Sim {
         });
     }
 
-    /// `None` on a conflict.
-    pub(super) fn patch_node(&mut self, name: &str, patch: &NodePatch) -> Option<NodeView> {
-        let before = self.api.state.nodes.get(name)?.clone();
+    pub(super) fn patch_node(&mut self, name: &str, patch: &NodePatch) -> Result<NodeView, ApiError> {
+        let before = self.api.state.nodes.get(name).ok_or_else(|| error(NOT_FOUND, "not found"))?.clone();
         if before.view.resource_version != patch.resource_version {
             self.count("conflict");
-            return None;
+            return Err(error(CONFLICT, "the object has been modified"));
         }
         let has_spec = patch.taints.is_some() || patch.unschedulable.is_some();
         assert!(!(has_spec && patch.goes_to_status()), "the status subresource would drop this patch's spec");
@@ -163,39 +184,56 @@ impl Sim {
         self.note("node patch", format_args!("{name} {}", changes.join(" ")));
         self.put_node(patch.applied_to(&before.view));
         self.judge_node_patch(&before);
-        Some(self.node(name).clone())
+        Ok(self.node(name).clone())
     }
 
-    pub fn edit_resource(&mut self, name: &str, edit: impl FnOnce(&mut ResourceView)) {
-        let Some(old) = self.api.state.resources.get(name) else { return };
-        let mut view = ResourceView::clone(old);
+    pub fn edit_node_wright(&mut self, name: &str, edit: impl FnOnce(&mut NodeWrightView)) {
+        let Some(old) = self.api.state.node_wrights.get(name) else { return };
+        let mut view = NodeWrightView::clone(old);
         edit(&mut view);
         view.generation += i64::from(view.spec != old.spec || view.deleted_at != old.deleted_at);
         if view != **old {
-            self.put_resource(view);
+            self.put_node_wright(view);
         }
     }
 
-    pub(super) fn put_resource(&mut self, mut view: ResourceView) {
+    fn wire(&self, view: &NodeWrightView) -> Value {
+        let metadata = json!({
+            "name": &*view.name, "uid": view.uid, "resourceVersion": view.resource_version, "generation": view.generation,
+            "deletionTimestamp": view.deleted_at, "finalizers": view.finalizers,
+            "annotations": BTreeMap::from_iter(view.annotations.iter()),
+        });
+        json!({"metadata": metadata, "spec": view.spec, "status": self.api.statuses.get(&view.name)})
+    }
+
+    pub(super) fn node_wright_json(&self, name: &str) -> Option<Value> {
+        Some(self.wire(self.api.state.node_wrights.get(name)?))
+    }
+
+    /// Returns it as the writer is shown it, even if this write is the end of it.
+    pub(super) fn put_node_wright(&mut self, mut view: NodeWrightView) -> NodeWrightView {
         view.resource_version = self.api.next_version();
-        let name = view.name.clone();
+        let view: NodeWrightView = serde_json::from_value(self.wire(&view)).unwrap();
+        let (name, event) = (view.name.clone(), view.clone());
         if view.deleted_at.is_some() && view.finalizers.is_empty() {
-            self.note("resource gone", &name);
-            self.change().resources.remove(&name);
+            self.note("NodeWright gone", &name);
+            self.change().node_wrights.remove(&name);
             self.api.statuses.remove(&name);
             self.collect_garbage(&view);
-            return self.deliver(Feed::Resources, move |sim| sim.world().forget_resource(&name));
+            self.deliver(Feed::NodeWrights, move |sim| sim.cache().forget_node_wright_with_uid(&name, &event.uid));
+            return view;
         }
         let stored = Rc::new(view.clone());
         self.evidence.specs.entry((view.uid.clone(), view.generation)).or_insert_with(|| stored.clone());
-        self.change().resources.insert(name, stored);
-        self.deliver(Feed::Resources, move |sim| sim.world().observe_resource(view));
+        self.change().node_wrights.insert(name, stored);
+        self.deliver(Feed::NodeWrights, move |sim| sim.cache().observe_node_wright(event));
+        view
     }
 
-    fn collect_garbage(&mut self, owner: &ResourceView) {
+    fn collect_garbage(&mut self, owner: &NodeWrightView) {
         let pods = self.api.pods.values().filter(|pod| pod.owner.uid == owner.uid);
         pods.map(|pod| pod.view.name.clone()).collect::<Vec<_>>().iter().for_each(|pod| self.delete_pod(pod, false));
-        let config_maps = self.api.config_maps.iter().filter(|(_, (resource, _))| *resource == owner.name);
+        let config_maps = self.api.config_maps.iter().filter(|(_, (node_wright, _))| *node_wright == owner.name);
         config_maps
             .map(|(name, _)| name.clone())
             .collect::<Vec<_>>()
@@ -203,25 +241,29 @@ impl Sim {
             .for_each(|it| self.delete_config_map(it));
     }
 
-    pub(super) fn patch_metadata(&mut self, name: &str, patch: &Value) {
-        let metadata = &patch["metadata"];
-        self.edit_resource(name, |view| {
-            if metadata["resourceVersion"] == view.resource_version {
-                view.finalizers = Vec::deserialize(&metadata["finalizers"]).unwrap();
-                let annotations = metadata["annotations"].as_object().into_iter().flatten();
-                view.annotations =
-                    view.annotations.with(annotations.map(|(key, value)| (key.as_str(), value.as_str())));
-            }
-        });
+    pub(super) fn patch_metadata(&mut self, name: &str, patch: &Value) -> Result<NodeWrightView, ApiError> {
+        let mut object = self.node_wright_json(name).ok_or_else(|| error(NOT_FOUND, "not found"))?;
+        let differs = |key: &&str| patch["metadata"].get(key).is_some_and(|it| *it != object["metadata"][key]);
+        if ["uid", "resourceVersion"].iter().any(differs) {
+            return Err(error(CONFLICT, "the object has been modified"));
+        }
+        self.log(format_args!("metadata of {name}: {patch}"));
+        json_patch::merge(&mut object, patch);
+        Ok(self.put_node_wright(serde_json::from_value(object).unwrap()))
     }
 
-    pub fn put_status(&mut self, name: &str, status: NodeWrightStatus) {
-        let mut summary = status.clone();
-        (summary.node_status, summary.node_state, summary.node_boot_ids, summary.node_priority) = Default::default();
-        let compartments = Some(json!(status.compartment_statuses));
-        let stored = StoredStatus { summary, digest: status_digest(&status), compartments };
+    pub(super) fn patch_status(&mut self, name: &str, patch: &Value) -> Result<NodeWrightView, ApiError> {
+        let mut object = self.node_wright_json(name).ok_or_else(|| error(NOT_FOUND, "not found"))?;
+        json_patch::patch(&mut object, &json_patch::Patch::deserialize(patch).unwrap())
+            .map_err(|it| error(INVALID, it))?;
+        let status = NodeWrightStatus::deserialize(&object["status"]).unwrap();
+        self.judge_status(name, &status);
+        Ok(self.put_status(name, status))
+    }
+
+    pub fn put_status(&mut self, name: &str, status: NodeWrightStatus) -> NodeWrightView {
         self.api.statuses.insert(name.into(), status);
-        self.edit_resource(name, |view| view.stored = stored);
+        self.put_node_wright((*self.api.state.node_wrights[name]).clone())
     }
 
     pub fn put_policy(&mut self, name: &str, spec: Value) {
@@ -229,19 +271,23 @@ impl Sim {
         let object = json!({"metadata": {"name": name, "resourceVersion": self.api.next_version()}, "spec": spec});
         let view: PolicyView = serde_json::from_value(object).unwrap();
         self.change().policies.insert(name.into(), Rc::new(view.spec.clone().unwrap()));
-        self.deliver(Feed::Policies, move |sim| sim.world().observe_policy(view));
+        self.deliver(Feed::Policies, move |sim| sim.cache().world_mut().observe_policy(view));
     }
 
-    pub(super) fn create_config_map(&mut self, name: String, resource: Name, files: BTreeMap<String, String>) {
-        if self.api.config_maps.insert(name.clone(), (resource.clone(), files)).is_none() {
-            self.deliver(Feed::ConfigMaps, move |sim| sim.world().observe_config_map(&name, &resource));
+    pub(super) fn create_config_map(&mut self, owner: &Name, config_map: &ConfigMap) -> Result<(), ApiError> {
+        let (name, owner) = (config_map.metadata.name.clone().unwrap(), owner.clone());
+        if self.api.config_maps.contains_key(&name) {
+            return Err(error(CONFLICT, "already exists"));
         }
+        self.api.config_maps.insert(name.clone(), (owner.clone(), config_map.data.clone().unwrap()));
+        self.deliver(Feed::ConfigMaps, move |sim| sim.cache().world_mut().observe_config_map(&name, &owner));
+        Ok(())
     }
 
     pub(super) fn delete_config_map(&mut self, name: String) {
         if self.api.config_maps.remove(&name).is_some() {
             self.note("config map deleted", &name);
-            self.deliver(Feed::ConfigMaps, move |sim| sim.world().forget_config_map(&name));
+            self.deliver(Feed::ConfigMaps, move |sim| sim.cache().world_mut().forget_config_map(&name));
         }
     }
 }

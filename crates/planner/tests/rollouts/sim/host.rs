@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nodewright_planner::observed::Name;
+use nodewright_planner::observed::{Name, NodeView};
 use nodewright_types::{InterruptType, keys};
 
 use super::{ALL_GPUS, POOL, Pod, RACK, SELECTED, Sim, Step, kubelet::describe, secs, set, taint};
@@ -16,6 +16,8 @@ pub struct Host {
     pub is_up: bool,
     pub boots: u32,
     pub flaw: Option<Flaw>,
+    /// Its Node as the kubelet registered it.
+    pub registered: NodeView,
     /// The agent's reboot markers: the boot in which each resource ID asked for one.
     markers: BTreeMap<String, u32>,
     is_shutting_down: bool,
@@ -113,10 +115,10 @@ impl Sim {
         let downtime = secs(self.number(15..=200));
         // The control plane takes a while to notice, and may miss a quick reboot.
         if downtime > secs(40) {
-            let node = node.clone();
-            self.after(secs(40), move |sim| sim.set_ready(&node, "Unknown"));
+            let name = node.clone();
+            self.after_on(&node, secs(40), move |sim| sim.set_ready(&name, "Unknown"));
         }
-        self.after(downtime, move |sim| sim.boot(node));
+        self.after_on(&node.clone(), downtime, move |sim| sim.boot(node));
     }
 
     pub fn set_ready(&mut self, node: &str, status: &str) {

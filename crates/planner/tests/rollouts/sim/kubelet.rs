@@ -2,8 +2,12 @@
 
 use std::rc::Rc;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
-use nodewright_planner::observed::{ContainerState, Name, PackagePod, ResourceView};
+use nodewright_planner::{
+    observed::{ContainerState, Name, NodeWrightView, PackagePod},
+    reconcile::ApiError,
+};
 use nodewright_types::{
     InterruptType, Stage,
     agent_protocol::{InterruptData, InterruptKind, env},
@@ -11,18 +15,26 @@ use nodewright_types::{
 };
 use serde_json::json;
 
-use super::{Flaw, Sim, engine::Feed};
+use super::{
+    Flaw, Sim,
+    api::{CONFLICT, error},
+    go_operator::GoOrigin,
+};
 
 #[derive(Clone)]
 pub struct Pod {
     pub view: PackagePod,
     /// The NodeWright as it was when the Pod was planned.
-    pub owner: Rc<ResourceView>,
+    pub owner: Rc<NodeWrightView>,
+    /// Nothing that its plan read afresh is older than this.
+    pub planned_after: Timestamp,
     pub steps: Vec<Step>,
     pub config_map: Option<String>,
     pub resource_id: String,
     /// The only boot that the agent may end.
     pub boot_id: Option<String>,
+    /// Set if the Go operator created it.
+    pub go: Option<GoOrigin>,
 }
 
 /// What a container does to its host.
@@ -49,8 +61,7 @@ impl Step {
 }
 
 impl Sim {
-    /// `None` if it exists already, or admission's reason for refusing it.
-    pub(super) fn create_pod(&mut self, manifest: &core::Pod) -> Result<Option<PackagePod>, String> {
+    pub(super) fn create_pod(&mut self, manifest: &core::Pod) -> Result<PackagePod, ApiError> {
         let (metadata, spec) = (&manifest.metadata, manifest.spec.as_ref().unwrap());
         let containers = || spec.init_containers.iter().flatten().chain(&spec.containers);
         let names: Vec<_> = containers().map(|it| json!({"name": it.name})).collect();
@@ -61,11 +72,11 @@ impl Sim {
         }))
         .unwrap();
         if self.api.pods.contains_key(&view.name) {
-            return Ok(None);
+            return Err(error(CONFLICT, "already exists"));
         }
         if self.flaw_of(&view.node) == Some(Flaw::AdmissionRefusesPods) {
             self.note("pod refused", &view.name);
-            return Err("exceeded quota".to_owned());
+            return Err(error(403, "exceeded quota"));
         }
         (view.uid, view.created) = (self.api.next_version(), self.now);
         let uid = metadata.owner_references.as_ref().unwrap()[0].uid.clone();
@@ -74,28 +85,34 @@ impl Sim {
         let pod = Pod {
             view,
             owner: self.evidence.specs[&(uid, generation)].clone(),
+            planned_after: self.now - self.in_flight(),
+            go: None,
             steps: containers().map(Step::of).collect(),
             config_map: spec.volumes.iter().flatten().find_map(|it| Some(it.config_map.as_ref()?.name.clone())),
             resource_id: variable(env::RESOURCE_ID).unwrap(),
             boot_id: variable(env::BOOT_ID),
         };
-        let name = pod.view.name.clone();
         self.note("pod created", describe(&pod.view));
         self.judge_launch(&pod);
+        Ok(self.admit_pod(pod))
+    }
+
+    pub(super) fn admit_pod(&mut self, pod: Pod) -> PackagePod {
+        let name = pod.view.name.clone();
         self.api.pods.insert(name.clone(), pod);
         let created = self.edit_pod(&name, |_| {});
         self.sync_soon(&name);
-        Ok(created)
+        created.unwrap()
     }
 
-    fn edit_pod(&mut self, name: &str, edit: impl FnOnce(&mut PackagePod)) -> Option<PackagePod> {
+    pub(super) fn edit_pod(&mut self, name: &str, edit: impl FnOnce(&mut PackagePod)) -> Option<PackagePod> {
         let version = self.api.next_version();
-        let view = &mut self.api.pods.get_mut(name)?.view;
-        edit(view);
-        view.resource_version = version;
-        let (event, reply) = (view.clone(), view.clone());
-        self.deliver(Feed::Pods, move |sim| sim.world().observe_pod(event));
-        Some(reply)
+        let pod = self.api.pods.get_mut(name)?;
+        edit(&mut pod.view);
+        pod.view.resource_version = version;
+        let pod = pod.clone();
+        self.announce_pod(&pod, false);
+        Some(pod.view)
     }
 
     pub(super) fn stop_pod(&mut self, name: &Name) -> Option<PackagePod> {
@@ -105,14 +122,14 @@ impl Sim {
     }
 
     pub fn delete_pod(&mut self, name: &Name, at_once: bool) {
-        let Some(mut view) = self.api.pods.get(name).map(|pod| pod.view.clone()) else { return };
+        let Some(view) = self.api.pods.get(name).map(|pod| pod.view.clone()) else { return };
         if at_once || view.ended.is_some() {
             if !view.has_succeeded() {
                 self.log(format_args!("pod gone: {}", describe(&view)));
             }
-            self.api.pods.remove(name);
-            view.resource_version = self.api.next_version();
-            self.deliver(Feed::Pods, move |sim| sim.world().forget_pod(&view));
+            let mut pod = self.api.pods.remove(name).unwrap();
+            pod.view.resource_version = self.api.next_version();
+            self.announce_pod(&pod, true);
         } else if !view.terminating {
             self.log(format_args!("pod terminating: {}", describe(&view)));
             self.edit_pod(name, |pod| pod.terminating = true);
@@ -204,5 +221,5 @@ fn current(pod: &PackagePod) -> Option<usize> {
 
 pub(super) fn describe(pod: &PackagePod) -> String {
     let (run, attempt) = pod.run.unwrap_or_default();
-    format!("{} {}/{} {} {} run {run}.{attempt}", pod.node, pod.resource, pod.package, pod.version, pod.stage)
+    format!("{} {}/{} {} {} run {run}.{attempt}", pod.node, pod.node_wright, pod.package, pod.version, pod.stage)
 }

@@ -1,7 +1,8 @@
-//! A cluster on a virtual clock, with the real planner as its operator.
+//! A cluster on a virtual clock, with the shipped reconcile step as its operator.
 
 mod api;
 mod engine;
+mod go_operator;
 mod host;
 mod kubelet;
 mod users;
@@ -14,7 +15,9 @@ use nodewright_planner::{Settings, observed::Name};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 pub use self::{
-    api::{Api, Node, Slot, State},
+    api::{Api, Node, Record, Slot, State},
+    engine::Call,
+    go_operator::{Progress, REBOOT_DATA},
     host::{Flaw, GPU, HEALTH, Host},
     kubelet::{Pod, Step},
     users::{ALL_GPUS, POOL, RACK, SELECTED, set, taint},
@@ -22,7 +25,7 @@ pub use self::{
 };
 use crate::judge::Evidence;
 
-/// The longest that a watch lags.
+/// The longest that a watch lags, or a reply is late.
 pub const LONGEST_LAG: SignedDuration = SignedDuration::from_secs(8);
 
 /// Far more than any run needs: beyond it, something loops.
@@ -36,6 +39,7 @@ pub struct Faults {
     pub watch_stalls: f64,
     pub write_fails: f64,
     pub reply_is_lost: f64,
+    pub reply_is_late: f64,
     pub crash_after_write: f64,
     pub stage_fails: f64,
     pub rough_reboot: f64,
@@ -54,6 +58,9 @@ pub struct Sim {
     /// Whether a panic prints the trace.
     pub prints_trace: bool,
     operator: engine::Operator,
+    recreates: Option<Call>,
+    /// Whether the operator has been judged since it fell idle.
+    is_rest_judged: bool,
     dice: Xoshiro256PlusPlus,
     agenda: BTreeMap<(Timestamp, u64), Action>,
     steps: u64,
@@ -77,6 +84,8 @@ impl Sim {
         Self {
             now: time.parse().unwrap(),
             operator: engine::Operator::new(&settings, 0),
+            recreates: None,
+            is_rest_judged: false,
             settings,
             faults: Faults::default(),
             api: Api::default(),
@@ -103,6 +112,16 @@ impl Sim {
         self.after(wait, action);
     }
 
+    /// Unless the Node has been deleted by then, even if another has its name.
+    pub fn after_on(&mut self, node: &Name, wait: SignedDuration, action: impl FnOnce(&mut Self) + 'static) {
+        let (node, uid) = (node.clone(), self.node(node).uid.clone());
+        self.after(wait, move |sim| {
+            if sim.api.state.nodes.get(&node).is_some_and(|node| node.view.uid == uid) {
+                action(sim);
+            }
+        });
+    }
+
     pub fn run_for(&mut self, time: SignedDuration) {
         self.run_until(time, |_| false);
     }
@@ -117,6 +136,11 @@ impl Sim {
             };
             self.now = next.key().0;
             next.remove()(self);
+            let is_idle = self.is_operator_idle();
+            if is_idle && !self.is_rest_judged {
+                self.judge_rest(self.operator.cache());
+            }
+            self.is_rest_judged = is_idle;
         }
         true
     }

@@ -5,9 +5,13 @@ use std::rc::Rc;
 use nodewright_planner::{
     node::Eviction,
     observed::{Name, Workload},
+    reconcile::ApiError,
 };
 
-use super::{Node, Sim};
+use super::{
+    Node, Sim,
+    api::{NOT_FOUND, error},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Job {
@@ -85,15 +89,18 @@ impl Sim {
         self.announce_workload((*pod).clone(), true);
     }
 
-    pub(super) fn evict(&mut self, eviction: &Eviction) -> Result<(), String> {
+    pub(super) fn evict(&mut self, eviction: &Eviction) -> Result<(), ApiError> {
         let Some(index) = self.api.state.workloads.iter().position(|pod| pod.uid == eviction.uid) else {
-            return Ok(());
+            return Err(error(NOT_FOUND, "not found"));
         };
         let pod = Workload { terminating: true, ..(*self.api.state.workloads[index]).clone() };
         self.judge_eviction(&pod, eviction.delete);
         if Job::Budgeted.is(&pod) && !eviction.delete {
             self.note("eviction refused", &pod.name);
-            return Err("The disruption budget needs 1 healthy pod".to_owned());
+            return Err(ApiError {
+                is_disruption_budget: true,
+                ..error(429, "The disruption budget needs 1 healthy pod")
+            });
         }
         self.note("eviction", format_args!("{} from {}", pod.name, pod.node));
         self.api.next_version();

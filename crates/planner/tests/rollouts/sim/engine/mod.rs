@@ -1,7 +1,8 @@
-//! The controller's engine, step for step, with every call taking time and able to fail. It has no resync: it plans
-//! only what the planner says is due, so a lost wake-up stays lost.
+//! What the controller puts around the shipped reconcile step: watches, a queue and a dispatcher. It has no resync: it
+//! reconciles only what the planner says is due, so a lost wake-up stays lost.
 
-mod reconcile;
+mod calls;
+mod watches;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,41 +11,33 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use nodewright_planner::{
-    Settings, World,
-    node::plan_node,
-    observed::{Name, PolicyView, ResourceView, StoredStatus, Workload},
-    report::report,
-    upkeep::upkeep,
+    Cache, Settings,
+    observed::{Name, Workload},
+    reconcile::{Reconcile, Reply, Request, Step},
 };
-use serde_json::json;
 
-use super::{LONGEST_LAG, Sim};
+pub use self::{calls::Call, watches::Feed};
+use super::Sim;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Feed {
-    Nodes,
-    Resources,
-    Policies,
-    Pods,
-    ConfigMaps,
-    Workloads,
-    Protected,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Task {
     Dispatch,
     Sweep,
+    Takeover,
     Node(Name),
-    Resource(Name),
+    NodeWright(Name),
 }
 
-/// A call that gave an error, whether or not it took effect.
-struct Failed;
+/// A reconcile that waits for its replies.
+struct Waiting {
+    reconcile: Reconcile,
+    requests: usize,
+    replies: Vec<(Request, Reply)>,
+}
 
 /// One life of the operator's process.
 pub struct Operator {
-    world: World,
+    cache: Cache,
     life: u32,
     is_up: bool,
     delivered_by: BTreeMap<Feed, Timestamp>,
@@ -53,8 +46,8 @@ pub struct Operator {
     scheduled: BTreeMap<Task, Timestamp>,
     /// With whether each was woken again meanwhile.
     running: BTreeMap<Task, bool>,
+    waiting: BTreeMap<Task, Waiting>,
     failures: BTreeMap<Task, u32>,
-    next_report: BTreeMap<Name, Timestamp>,
     watched: BTreeMap<Name, Vec<Workload>>,
     queries: BTreeSet<u64>,
     /// The version at which each query's pods were listed.
@@ -64,30 +57,37 @@ pub struct Operator {
 impl Operator {
     pub fn new(settings: &Arc<Settings>, life: u32) -> Self {
         Self {
-            world: World::new(settings.clone()),
+            cache: Cache::new(settings.clone()),
             life,
             is_up: true,
             delivered_by: BTreeMap::new(),
             under_way: 0,
             scheduled: BTreeMap::new(),
             running: BTreeMap::new(),
+            waiting: BTreeMap::new(),
             failures: BTreeMap::new(),
-            next_report: BTreeMap::new(),
             watched: BTreeMap::new(),
             queries: BTreeSet::new(),
             listed_at: BTreeMap::new(),
         }
     }
+
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
 }
 
 const DISPATCH_REST: SignedDuration = SignedDuration::from_millis(20);
+const TAKEOVER_REST: SignedDuration = SignedDuration::from_millis(200);
 const SWEEP_REST: SignedDuration = SignedDuration::from_secs(2);
+/// The longest that the planner puts a status off.
+const STATUS_REST: SignedDuration = SignedDuration::from_secs(10);
 
 impl Sim {
     /// Any change wakes the dispatcher.
-    pub(super) fn world(&mut self) -> &mut World {
+    pub(super) fn cache(&mut self) -> &mut Cache {
         self.schedule(Task::Dispatch, self.now + DISPATCH_REST);
-        &mut self.operator.world
+        &mut self.operator.cache
     }
 
     fn in_this_life(&mut self, wait: SignedDuration, action: impl FnOnce(&mut Self) + 'static) {
@@ -107,92 +107,22 @@ impl Sim {
         });
     }
 
-    /// One leg of a request.
-    fn call(&mut self, action: impl FnOnce(&mut Self) + 'static) {
-        let wait = self.millis(1..=40);
-        self.arrive(wait, action);
-    }
-
-    /// Each watch keeps its order, but lags on its own.
-    pub(super) fn deliver(&mut self, feed: Feed, event: impl FnOnce(&mut Self) + 'static) {
-        let mut lag = self.millis(1..=60);
-        if self.chance(self.faults.watch_stalls) {
-            lag = self.millis(500..=LONGEST_LAG.as_secs() * 1000);
-            self.count("watch stall");
-        }
-        let at = self.operator.delivered_by.entry(feed).or_default();
-        *at = (self.now + lag).max(*at);
-        let wait = at.duration_since(self.now);
-        self.arrive(wait, event);
-    }
-
-    pub fn stall_protected_watch(&mut self, length: SignedDuration) {
-        self.operator.delivered_by.insert(Feed::Protected, self.now + length);
-    }
-
-    pub(super) fn announce_workload(&mut self, pod: Workload, is_gone: bool) {
-        let (node, pods, version) = (pod.node.clone(), self.workloads_on(&pod.node), self.api.version);
-        self.deliver(Feed::Workloads, move |sim| {
-            if let Some(watched) = sim.operator.watched.get_mut(&node) {
-                *watched = pods;
-                sim.world().wake_node(&node);
-            }
-        });
-        self.deliver(Feed::Protected, move |sim| {
-            for (query, listed_at) in sim.operator.listed_at.clone() {
-                match is_gone {
-                    _ if version <= listed_at || !matches_query(&pod, &query) => {}
-                    true => sim.world().forget_protected(&query, &pod),
-                    false => sim.world().observe_protected(&query, &pod),
-                }
-            }
-        });
-    }
-
-    fn write<R>(&mut self, kind: &'static str, apply: impl FnOnce(&mut Self) -> R) -> Result<R, Failed> {
-        if !self.operator.is_up || self.chance(self.faults.write_fails) {
-            return Err(Failed);
-        }
-        self.count(kind);
-        let result = apply(self);
-        if self.chance(self.faults.crash_after_write) {
-            self.crash();
-        } else if self.chance(self.faults.reply_is_lost) {
-            self.note("lost reply", kind);
-        } else {
-            return Ok(result);
-        }
-        Err(Failed)
-    }
-
     pub fn crash(&mut self) {
-        if std::mem::take(&mut self.operator.is_up) {
+        if self.operator.is_up {
             self.note("crash", "the operator is down");
-            self.later(1..=20, Self::restart);
+            self.stop_operator();
+            self.later(1..=20, Self::start_operator);
         }
     }
 
-    fn restart(&mut self) {
+    pub fn stop_operator(&mut self) {
+        self.operator.is_up = false;
+    }
+
+    pub fn start_operator(&mut self) {
         self.log("the operator lists the cluster");
         self.operator = Operator::new(&self.settings, self.operator.life + 1);
-        let (api, world) = (&self.api, &mut self.operator.world);
-        api.state.nodes.values().for_each(|node| world.observe_node(node.view.clone()));
-        for (name, spec) in &api.state.policies {
-            world.observe_policy(PolicyView {
-                name: name.clone(),
-                resource_version: "1".into(),
-                spec: Ok((**spec).clone()),
-            });
-        }
-        for (name, view) in &api.state.resources {
-            let stored = api.statuses.get(name).map(|status| StoredStatus::from(json!(status))).unwrap_or_default();
-            let compartments = view.stored.compartments.clone();
-            world
-                .observe_resource(ResourceView { stored: StoredStatus { compartments, ..stored }, ..(**view).clone() });
-        }
-        api.pods.values().for_each(|pod| world.observe_pod(pod.view.clone()));
-        api.config_maps.iter().for_each(|(name, (resource, _))| world.observe_config_map(name, resource));
-        self.world().wake_all();
+        self.list_cluster();
     }
 
     /// As in kube's scheduler, a task has one place in the queue: its earliest.
@@ -212,21 +142,51 @@ impl Sim {
     fn start(&mut self, task: Task) {
         let is_running = self.operator.running.contains_key(&task);
         self.operator.running.insert(task.clone(), is_running);
-        match task {
-            _ if is_running => {}
-            Task::Dispatch => self.dispatch(),
-            Task::Sweep => self.sweep(),
-            Task::Node(name) => self.reconcile_node(name),
-            Task::Resource(name) => self.reconcile_resource(name),
+        let reconcile = match &task {
+            _ if is_running => return,
+            Task::Dispatch => return self.dispatch(),
+            Task::Sweep => Reconcile::sweep(),
+            Task::Takeover => Reconcile::takeover(),
+            Task::Node(name) => Reconcile::node(name.clone(), self.operator.watched.get(name).cloned()),
+            Task::NodeWright(name) => Reconcile::node_wright(name.clone()),
+        };
+        self.step(task, reconcile, Vec::new());
+    }
+
+    fn step(&mut self, task: Task, mut reconcile: Reconcile, replies: Vec<(Request, Reply)>) {
+        let (now, only_reads) = (self.now, replies.is_empty() && matches!(task, Task::Sweep | Task::Takeover));
+        let cache = if only_reads { &mut self.operator.cache } else { self.cache() };
+        match reconcile.step(cache, replies, now) {
+            Step::Send(requests) => {
+                assert!(!requests.is_empty(), "{task:?} waits for no reply");
+                let waiting = Waiting { reconcile, requests: requests.len(), replies: Vec::new() };
+                self.operator.waiting.insert(task.clone(), waiting);
+                requests.into_iter().for_each(|request| self.send(task.clone(), request));
+            }
+            Step::Done(again) => {
+                self.operator.failures.remove(&task);
+                self.finish(task, again);
+            }
+            Step::Failed(error) => {
+                self.log(format_args!("{task:?} failed: {error}"));
+                let failures = self.operator.failures.entry(task.clone()).or_default();
+                let backoff = SignedDuration::from_millis(100 << (*failures).min(8));
+                *failures += 1;
+                self.finish(task, Some(now + backoff));
+            }
         }
     }
 
-    fn finish(&mut self, task: Task, result: Result<Option<Timestamp>, Failed>) {
-        let failures = self.operator.failures.remove(&task).unwrap_or_default();
-        let again = result.unwrap_or_else(|Failed| {
-            self.operator.failures.insert(task.clone(), failures + 1);
-            Some(self.now + SignedDuration::from_millis(100 << failures.min(8)))
-        });
+    fn receive(&mut self, task: Task, request: Request, reply: Reply) {
+        let waiting = self.operator.waiting.get_mut(&task).unwrap();
+        waiting.replies.push((request, reply));
+        if waiting.replies.len() == waiting.requests {
+            let Waiting { reconcile, replies, .. } = self.operator.waiting.remove(&task).unwrap();
+            self.step(task, reconcile, replies);
+        }
+    }
+
+    fn finish(&mut self, task: Task, again: Option<Timestamp>) {
         let was_woken = self.operator.running.remove(&task) == Some(true);
         if let Some(at) = was_woken.then_some(self.now).or(again) {
             self.schedule(task, at);
@@ -235,78 +195,54 @@ impl Sim {
 
     fn dispatch(&mut self) {
         self.follow_protection_queries();
-        let again = self.operator.world.allocate(self.now);
-        let due = self.operator.world.take_due();
+        let (due, again) = self.operator.cache.dispatch(self.now);
         if !due.nodes.is_empty() {
             self.schedule(Task::Sweep, self.now + SWEEP_REST);
         }
-        for task in due.nodes.into_iter().map(Task::Node).chain(due.resources.into_iter().map(Task::Resource)) {
+        self.schedule(Task::Takeover, self.now + TAKEOVER_REST);
+        for task in due.nodes.into_iter().map(Task::Node).chain(due.node_wrights.into_iter().map(Task::NodeWright)) {
             self.schedule(task, self.now);
         }
-        self.finish(Task::Dispatch, Ok(again));
-    }
-
-    fn follow_protection_queries(&mut self) {
-        let queries: Vec<_> = self.operator.world.protection_queries().map(|(id, it)| (id, it.to_owned())).collect();
-        for (id, query) in queries {
-            if self.operator.queries.insert(id) {
-                self.operator.listed_at.remove(&query);
-                self.deliver(Feed::Protected, move |sim| {
-                    let pods = sim.api.state.workloads.iter().filter(|pod| matches_query(pod, &query));
-                    let pods: Vec<_> = pods.filter_map(|pod| sim.operator.world.as_protected(pod)).collect();
-                    sim.world().list_protected(&query, pods);
-                    sim.operator.listed_at.insert(query, sim.api.version);
-                });
-            }
-        }
-    }
-
-    fn sweep(&mut self) {
-        let expired = self.operator.world.expired_pods(self.now);
-        let (pods, next): (Vec<_>, _) = (expired.pods.into_iter().cloned().collect(), expired.next);
-        for pod in &pods {
-            if self.write("write: sweep", |sim| sim.delete_pod(&pod.name, true)).is_ok() {
-                self.world().note_pod_deleted(&pod.node, &pod.uid);
-            }
-        }
-        let rested = self.now + SWEEP_REST;
-        self.finish(Task::Sweep, Ok(if pods.is_empty() { next.map(|next| next.max(rested)) } else { Some(rested) }));
+        self.finish(Task::Dispatch, again);
     }
 
     /// Whether the operator has caught up and waits for a deadline or a change.
     pub fn is_operator_idle(&self) -> bool {
-        let Operator { is_up, under_way, scheduled, running, failures, next_report, .. } = &self.operator;
-        let soon = self.now + DISPATCH_REST;
+        let Operator { is_up, under_way, scheduled, running, failures, .. } = &self.operator;
+        let rest = |task: &Task| match task {
+            Task::NodeWright(_) => STATUS_REST,
+            Task::Takeover => TAKEOVER_REST,
+            _ => DISPATCH_REST,
+        };
         *is_up
             && *under_way == 0
             && running.is_empty()
             && failures.is_empty()
-            && scheduled.values().all(|at| *at > soon)
-            && next_report.values().all(|at| *at < self.now)
+            && scheduled.iter().all(|(task, at)| *at > self.now + rest(task))
     }
 
     /// What a resync would write that the idle operator has not.
     pub fn overlooked_work(&self) -> Option<String> {
-        let mut world = self.operator.world.clone();
-        world.wake_all();
-        world.allocate(self.now);
-        let of_nodes = world.nodes().find_map(|node| {
-            let plan = plan_node(&world, &node.name, Some(&self.workloads_on(&node.name)), self.now);
-            (!plan.writes_nothing())
-                .then(|| format!("{}: {:?} {plan:?}", node.name, plan.patch.as_ref().map(|it| &it.annotations)))
+        let mut cache = self.operator.cache.clone();
+        cache.world_mut().wake_all();
+        let (due, _) = cache.dispatch(self.now);
+        let of_nodes = due.nodes.iter().find_map(|node| {
+            let plan = cache.plan_node(node, Some(&self.workloads_on(node)), self.now);
+            (!plan.writes_nothing()).then(|| format!("{node}: {plan:?}"))
         });
+        let mut others = due.node_wrights.into_iter().map(Reconcile::node_wright).chain([Reconcile::takeover()]);
         of_nodes.or_else(|| {
-            world.rollouts().iter().find_map(|rollout| {
-                let (upkeep, report) = (upkeep(&world, rollout), report(&world, rollout, self.now));
-                let has_upkeep = upkeep.metadata.is_some() || !upkeep.create.is_empty() || !upkeep.delete.is_empty();
-                let news = || json_patch::diff(&json!(self.api.statuses.get(rollout.name())), &json!(report.status));
-                (has_upkeep || report.is_news).then(|| format!("{}: {} {upkeep:?}", rollout.name(), news()))
+            others.find_map(|mut reconcile| {
+                let Step::Send(requests) = reconcile.step(&mut cache, Vec::new(), self.now) else { return None };
+                requests.iter().find_map(|request| match request {
+                    Request::Measure { .. } => None,
+                    Request::PatchStatus { name, patch } => {
+                        let status = &patch.as_array()?.last()?["value"];
+                        Some(format!("{name}: {}", json_patch::diff(&self.node_wright_json(name)?["status"], status)))
+                    }
+                    write => Some(format!("{write:?}")),
+                })
             })
         })
     }
-}
-
-fn matches_query(pod: &Workload, query: &str) -> bool {
-    let (key, value) = query.split_once('=').unwrap();
-    pod.labels.get(key) == Some(value)
 }

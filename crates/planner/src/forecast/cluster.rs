@@ -1,0 +1,274 @@
+//! Stands in for the API server and the kubelets, and notes what they are made to do.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use k8s_openapi::{api::policy::v1::PodDisruptionBudget, apimachinery::pkg::apis::meta::v1::LabelSelector};
+use nodewright_types::{Stage, keys, selector};
+
+use super::outcome::{BlockingPod, Forecast, NodeForecast};
+use crate::{
+    cache::Cache,
+    hold::{BlockerReason, Cause},
+    node::{Eviction, NewPod},
+    observed::{Container, ContainerState, Name, NodeView, PackageAnnotation, PackagePod, Workload},
+    pods::stages_from,
+    reconcile::{ApiError, Reply, Request, Response},
+    record::Phase,
+    report::CompartmentTally,
+    summary::{Activity, NodeSummary},
+    work,
+};
+
+/// A PodDisruptionBudget that allows no eviction at present.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DisruptionBudget {
+    namespace: String,
+    name: String,
+    selector: LabelSelector,
+}
+
+impl DisruptionBudget {
+    /// `None` for one that has room, or that selects nothing.
+    pub fn if_exhausted(PodDisruptionBudget { metadata, spec, status }: PodDisruptionBudget) -> Option<Self> {
+        let budget = Self { namespace: metadata.namespace?, name: metadata.name?, selector: spec?.selector? };
+        status.is_none_or(|status| status.disruptions_allowed <= 0).then_some(budget)
+    }
+
+    fn covers(&self, pod: &Workload) -> bool {
+        self.namespace == pod.namespace && selector::matches(&self.selector, |key| pod.labels.get(key))
+    }
+}
+
+pub(super) struct Cluster<'a> {
+    /// It sees every change at once, so it also serves as the store.
+    pub cache: Cache,
+    pub now: Timestamp,
+    pub forecasts: BTreeMap<String, Forecast>,
+    /// Grows with each change.
+    pub changes: usize,
+    workloads: BTreeMap<Name, Vec<Workload>>,
+    budgets: &'a [DisruptionBudget],
+    /// The nodes on which something ran in this wave, by NodeWright.
+    wave: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl<'a> Cluster<'a> {
+    pub fn new(mut cache: Cache, mut pods: Vec<Workload>, budgets: &'a [DisruptionBudget], now: Timestamp) -> Self {
+        pods.retain(|pod| !pod.terminating);
+        let (world, mut forecasts, mut protected) = (&mut cache.world, BTreeMap::new(), BTreeMap::new());
+        for rollout in world.rollouts() {
+            forecasts.insert(
+                rollout.name().to_owned(),
+                Forecast { selected: rollout.members().count(), ..Forecast::default() },
+            );
+            let found =
+                pods.iter().filter(|pod| world.is_protected(rollout, pod)).filter_map(|pod| world.as_protected(pod));
+            protected.extend(rollout.desired.protection_query.clone().map(|query| (query, Vec::from_iter(found))));
+        }
+        protected.into_iter().for_each(|(query, pods)| world.list_protected(&query, pods));
+        let mut workloads = BTreeMap::<_, Vec<_>>::new();
+        pods.into_iter().for_each(|pod| workloads.entry(pod.node.clone()).or_default().push(pod));
+        Self { cache, now, forecasts, changes: 0, workloads, budgets, wave: BTreeMap::new() }
+    }
+
+    pub fn answer(&mut self, request: Request) -> (Request, Reply) {
+        let world = &mut self.cache.world;
+        match &request {
+            Request::PatchNode { name, patch } => self.edit_node(name, |node| patch.applied_to(node)),
+            Request::CreatePod { node, new } => world.observe_pod(created(new, node, self.now)),
+            Request::StopPod(ended) | Request::DeletePod { pod: ended, .. } => {
+                let pod = world.pods_on(&ended.node).iter().find(|pod| pod.uid == ended.uid).cloned();
+                pod.iter().for_each(|pod| world.forget_pod(pod));
+            }
+            Request::Evict { node, eviction } if self.is_refused(node, eviction) => {
+                return (request, Err(ApiError { code: Some(429), is_disruption_budget: true, ..ApiError::default() }));
+            }
+            Request::Evict { node, eviction } => drop(self.remove_workload(node, |pod| pod.uid == eviction.uid, true)),
+            Request::ListPods { node, .. } => {
+                let pods = self.workloads.get(node).cloned().unwrap_or_default();
+                return (request, Ok(Response::Workloads(pods)));
+            }
+            // No other read can find anything that the cache lacks.
+            _ => return (request, Ok(Response::Done)),
+        }
+        self.changes += 1;
+        (request, Ok(Response::Done))
+    }
+
+    /// As the API server has it, with nothing translated.
+    fn stored_node(&self, name: &str) -> Option<NodeView> {
+        self.cache.takeover().original(&self.cache.world, name)
+    }
+
+    fn edit_node(&mut self, name: &Name, edit: impl FnOnce(&NodeView) -> NodeView) {
+        let Some(edited) = self.stored_node(name).as_ref().map(edit) else { return };
+        let before = self.node_wrights_on(name, NodeSummary::has_begun);
+        self.cache.observe_node(edited);
+        for node_wright in self.node_wrights_on(name, NodeSummary::has_begun).iter().filter(|it| !before.contains(it)) {
+            self.forecast_of(node_wright, name).drains += 1;
+        }
+    }
+
+    fn node_wrights_on(&self, node: &str, test: fn(&NodeSummary) -> bool) -> Vec<Name> {
+        let rollouts = self.cache.world.rollouts().iter().filter(|it| it.summary(node).is_some_and(test));
+        rollouts.map(|rollout| rollout.desired.name.clone()).collect()
+    }
+
+    fn is_refused(&self, node: &str, eviction: &Eviction) -> bool {
+        let mut pod = self.workloads.get(node).into_iter().flatten().filter(|pod| pod.uid == eviction.uid);
+        !eviction.delete && pod.any(|pod| self.budgets.iter().any(|budget| budget.covers(pod)))
+    }
+
+    fn remove_workload(
+        &mut self,
+        node: &Name,
+        is_it: impl Fn(&Workload) -> bool,
+        is_evicted: bool,
+    ) -> Option<Workload> {
+        let pod = self.workloads.get_mut(node)?.extract_if(.., |pod| is_it(pod)).next()?;
+        if is_evicted && let Some(by) = self.node_wrights_on(node, |it| it.lifecycle.phase == Phase::Draining).first() {
+            self.forecast_of(by, node).evictions += 1;
+        }
+        let world = &mut self.cache.world;
+        let queries: Vec<_> = world.protection_queries().map(|(_, query)| query.to_owned()).collect();
+        queries.iter().for_each(|query| world.forget_protected(query, &pod));
+        world.wake_node(node);
+        Some(pod)
+    }
+
+    /// Notes the pods that these nodes wait for before all else, and lets them end. Tells whether there were any.
+    pub fn end_blocking_pods<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Name>, only_with_slot: bool) -> bool {
+        let (world, mut named) = (&self.cache.world, Vec::new());
+        for (node, rollout) in nodes.into_iter().flat_map(|node| world.rollouts().iter().map(move |it| (node, it))) {
+            if rollout.summary(node).is_none_or(|it| only_with_slot && !it.has_drain_slot()) {
+                continue;
+            }
+            named.extend(world.holds(rollout, node).into_iter().map_while(|hold| {
+                let (host, path, is_guarded) = match &hold.cause {
+                    Cause::ProtectedPod { node, pod } => (node.clone(), pod.to_string(), false),
+                    Cause::DrainBlocked(it) => (
+                        node.clone(),
+                        format!("{}/{}", it.namespace, it.name),
+                        it.reason == BlockerReason::PodDisruptionBudget,
+                    ),
+                    _ => return None,
+                };
+                Some((rollout.name().to_owned(), host, path, hold.cause.kind(), is_guarded))
+            }));
+        }
+        let mut has_ended = false;
+        for (node_wright, node, path, reason, is_guarded) in named {
+            // A pod that a PodDisruptionBudget guards is evicted in the end. The others are ended by their owners.
+            let Some(pod) = self.remove_workload(&node, |pod| pod.path() == path, is_guarded) else { continue };
+            let budget = self.budgets.iter().find(|budget| is_guarded && budget.covers(&pod)).map(|it| it.name.clone());
+            let blocking = BlockingPod { node: node.to_string(), pod: path, reason, budget };
+            self.forecasts.entry(node_wright).or_default().blocking_pods.insert(blocking);
+            (has_ended, self.changes) = (true, self.changes + 1);
+        }
+        has_ended
+    }
+
+    /// Passes every container, and brings the node back from its interrupt.
+    pub fn play_kubelet(&mut self, node: &Name) {
+        let running: Vec<_> = self.cache.world.pods_on(node).iter().filter(|pod| !pod.is_finished()).cloned().collect();
+        let has_run = !running.is_empty();
+        for mut pod in running {
+            let stages: Vec<Stage> = stages_from(pod.stage).iter().copied().filter(|it| !pod.has_passed(*it)).collect();
+            if pod.run.is_some() && !stages.is_empty() {
+                self.ran(&pod.node_wright, node).stages.entry(pod.package.clone()).or_default().extend(stages);
+            }
+            pod.containers.iter_mut().for_each(|container| container.state = ContainerState::Passed(Some(self.now)));
+            pod.ended = Some(String::new());
+            self.cache.world.observe_pod(pod);
+            self.changes += 1;
+        }
+        for node_wright in self.node_wrights_on(node, |it| it.has_begun() && !it.lifecycle.failed) {
+            self.bring_back(&node_wright, node, has_run);
+        }
+    }
+
+    /// A node is taken to come back as it was before its drain.
+    fn bring_back(&mut self, node_wright: &str, name: &Name, has_run: bool) -> Option<()> {
+        let (rollout, node) = (self.cache.world.rollout(node_wright)?, self.stored_node(name)?);
+        let lifecycle = &rollout.summary(name)?.lifecycle;
+        if lifecycle.activity != Activity::Interrupt && lifecycle.phase != Phase::Verifying && node.is_ready() {
+            return None;
+        }
+        let record = work::read(self.cache.world.node(name)?, &rollout.desired).ok()?.record;
+        let before = record.outage?.allocatable;
+        let is_outage = |key: &str| [keys::NOT_READY_TAINT, keys::UNREACHABLE_TAINT].contains(&key);
+        let mut back = NodeView {
+            allocatable: node.allocatable.with(before.iter().map(|(name, amount)| (&**name, Some(&**amount)))),
+            conditions: node.conditions.with([("Ready", Some("True"))]),
+            taints: node.taints.iter().filter(|taint| !is_outage(&taint.key)).cloned().collect(),
+            ..node.clone()
+        };
+        let interrupt = record.interrupt.filter(|it| {
+            it.run.is_launched() && if it.is_reboot() { !node.has_booted_since(&it.boot_id) } else { has_run }
+        });
+        back.boot_id.extend(interrupt.as_ref().is_some_and(|it| it.is_reboot()).then_some('+'));
+        if back != node {
+            self.cache.observe_node(back);
+            self.changes += 1;
+        }
+        let interrupt = interrupt?;
+        let forecast = self.ran(node_wright, name);
+        forecast.interrupts.push(interrupt.interrupt.type_);
+        for (package, (_, stage)) in interrupt.members {
+            forecast.stages.entry(package).or_default().push(stage);
+        }
+        Some(())
+    }
+
+    fn forecast_of(&mut self, node_wright: &str, node: &str) -> &mut NodeForecast {
+        self.forecasts.entry(node_wright.to_owned()).or_default().nodes.entry(node.to_owned()).or_default()
+    }
+
+    fn ran(&mut self, node_wright: &str, node: &str) -> &mut NodeForecast {
+        self.wave.entry(node_wright.to_owned()).or_default().insert(node.to_owned());
+        self.forecast_of(node_wright, node)
+    }
+
+    /// Tells whether anything ran in it.
+    pub fn end_wave(&mut self) -> bool {
+        let has_run = !self.wave.is_empty();
+        for (node_wright, nodes) in std::mem::take(&mut self.wave) {
+            self.forecasts.entry(node_wright).or_default().waves.push(nodes);
+        }
+        has_run
+    }
+
+    /// Writes the part of each status that grants depend on. A whole one for each wave would cost far more.
+    pub fn store_batches(&mut self) {
+        for rollout in &mut self.cache.world.rollouts {
+            if rollout.desired.compartments.iter().any(|compartment| compartment.strategy.is_some()) {
+                let judged = CompartmentTally::all(rollout).into_iter().map(|it| (it.name, it.status)).collect();
+                let status = &mut rollout.view.stored.summary;
+                rollout.allocation_due |= status.compartment_statuses != judged;
+                (status.compartment_statuses, status.package_list) = (judged, rollout.desired.spec.package_list());
+            }
+        }
+    }
+}
+
+/// A Pod as it would first be seen.
+fn created(NewPod { run, pod }: &NewPod, node: &Name, now: Timestamp) -> PackagePod {
+    let annotation = pod.metadata.annotations.as_ref().and_then(|annotations| annotations.get(keys::PACKAGE));
+    let package: PackageAnnotation = annotation.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    let containers = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers));
+    let name = pod.metadata.name.clone().unwrap_or_default();
+    PackagePod {
+        name: name.as_str().into(),
+        uid: name,
+        node: node.clone(),
+        created: now,
+        node_wright: package.node_wright,
+        package: package.name,
+        version: package.version,
+        stage: package.stage,
+        run: Some(*run),
+        containers: containers.map(|it| Container { name: it.name.clone(), state: ContainerState::Waiting }).collect(),
+        ..PackagePod::default()
+    }
+}

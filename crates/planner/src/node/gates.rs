@@ -1,0 +1,136 @@
+//! What a step may have to wait for. A gate only reads, and a shut one returns the [`Hold`] that users are shown.
+
+use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::Taint;
+use nodewright_types::{keys, taint};
+
+use super::context::Context;
+use crate::{
+    hold::{Cause, Hold},
+    observed::Name,
+    stored::StoredState,
+    summary::{Activity, NodeSummary},
+    time,
+    work::Need,
+    world::Rollout,
+};
+
+/// How long drains wait for a cordon of their batch that cannot be stored.
+const BATCH_CORDON_WAIT: SignedDuration = SignedDuration::from_secs(10);
+
+type Gate = Result<(), Hold>;
+
+fn open_if(is_open: bool, otherwise: impl Into<Hold>) -> Gate {
+    if is_open { Ok(()) } else { Err(otherwise.into()) }
+}
+
+/// A paused rollout changes nothing, which includes letting workloads back on.
+pub(super) fn is_left_alone(cx: &Context) -> bool {
+    (cx.desired.paused || cx.node.is_ignored()) && !cx.desired.deleting
+}
+
+/// Whether anything new may start. It is `false` for what [`crate::World::holds`] tells without a record: the
+/// NodeWright is halted, or the node is barred or has no slot.
+pub(super) fn may_work(cx: &Context, stored: &StoredState) -> Result<bool, Hold> {
+    let summary = cx.summary(stored);
+    let is_committed = cx.rollout.is_committed(&summary);
+    let is_barred = summary.is_barred() && !is_committed;
+    if stored.record.slot.is_none() || stored.record.inherited.is_some() || cx.desired.is_halted() || is_barred {
+        return Ok(false);
+    }
+    open_if(!cx.node.takeover_pending, Cause::Takeover)?;
+    if is_committed {
+        earlier_ones_are_reapplied(cx, stored)?;
+    }
+    Ok(true)
+}
+
+/// After a reboot a host's packages are applied again in their order, even though this one is in mid-run. The order
+/// gives way where the earlier ones wait for the fleet's ceiling, which this very node helps to fill.
+fn earlier_ones_are_reapplied(cx: &Context, stored: &StoredState) -> Gate {
+    if !stored.record.packages.values().any(|package| package.owed.is_reapplying()) {
+        return Ok(());
+    }
+    let (world, node) = (cx.world, &cx.node.name);
+    let earlier = || world.earlier_than(cx.rollout);
+    let is_outstanding = |it: &&Rollout| cx.outage.summary(it).is_some_and(NodeSummary::is_outstanding);
+    let can_start = |it: &Rollout| it.wait(node).is_none() && world.behind(it, node).is_none();
+    let first = earlier().filter(is_outstanding).find(|it| can_start(it) || !earlier().any(Rollout::awaits_ceiling));
+    first.map_or(Ok(()), |it| Err(Cause::EarlierNodeWright { name: it.desired.name.clone(), everywhere: false }.into()))
+}
+
+/// The cordon must be stored, not just planned, or replacements would land on this very node. Before the first
+/// eviction, so must those of its batch and of its whole domain.
+pub(super) fn cordon_is_stored(cx: &Context, stored: &StoredState) -> Gate {
+    open_if(cx.node.unschedulable, Cause::Cordoning)?;
+    if stored.record.outage.is_some() {
+        return Ok(());
+    }
+    let unstored = cx.rollout.grants.values().find(|grant| grant.id == stored.record.granted && grant.slot.drains);
+    if let Some(until) = unstored.map(|grant| time::after(grant.slot.since, BATCH_CORDON_WAIT)) {
+        open_if(until <= cx.now, Cause::Cordoning.until(until))?;
+    }
+    let is_cordoned = |(name, mate): (&Name, &NodeSummary)| {
+        mate.work.need != Need::Drain
+            || (mate.has_drain_slot() && cx.world.node(name).is_some_and(|node| node.unschedulable))
+    };
+    let summary = cx.summary(stored);
+    open_if(cx.rollout.is_committed(&summary) || cx.rollout.mates(&summary).all(is_cordoned), Cause::Cordoning)
+}
+
+pub(super) fn protected_pods_are_listed(cx: &Context) -> Gate {
+    open_if(cx.world.knows_protected(cx.rollout), Cause::ProtectedPodsUnknown)
+}
+
+/// By the watch of protected pods, which also covers the rest of its domain. An empty new node is no part of their job.
+pub(super) fn no_protected_pod_is_known(cx: &Context, stored: &StoredState) -> Gate {
+    protected_pods_are_listed(cx)?;
+    let domain = stored.record.slot.as_ref().and_then(|slot| slot.domain.as_deref());
+    let found = match stored.record.is_empty_new() {
+        true => cx.world.protected_on(cx.rollout, &cx.node.name).map(|pod| pod.cause(&cx.node.name)),
+        false => cx.world.protected_around(cx.rollout, cx.node, domain),
+    };
+    found.map_or(Ok(()), |cause| Err(cause.into()))
+}
+
+/// Whether what was true when the drain began still is: the node is cordoned, and no protected pod has come.
+pub(super) fn is_still_closed(cx: &Context, stored: &StoredState) -> bool {
+    cx.node.unschedulable && no_protected_pod_is_known(cx, stored).is_ok()
+}
+
+/// No package of any NodeWright runs here, and the kubelet can be reached: a Pod left for a node that is down would
+/// reboot it again as soon as it came up.
+pub(super) fn may_interrupt(cx: &Context, stored: &StoredState) -> Gate {
+    let not_ready = Taint { key: keys::NOT_READY_TAINT.into(), effect: "NoSchedule".into(), ..Taint::default() };
+    let is_up_but_unready = cx.node.conditions.get("Ready") == Some("False");
+    let is_reachable =
+        cx.node.is_ready() || (is_up_but_unready && taint::is_tolerated(&cx.desired.tolerations, &not_ready));
+    open_if(is_reachable, Cause::NotReady)?;
+    let are_others_idle = cx.outage.others(cx.rollout).all(|other| other.lifecycle.activity == Activity::None);
+    let have_pods_ended = cx.world.pods_on(&cx.node.name).iter().all(|pod| pod.is_finished());
+    open_if(are_others_idle && have_pods_ended && stored.record.inherited.is_none(), Cause::OtherPod)
+}
+
+pub(super) fn domain_is_drained(cx: &Context, stored: &StoredState) -> Gate {
+    open_if(cx.rollout.undrained_beside(&cx.node.name, &cx.summary(stored)).is_empty(), Cause::DomainDraining)
+}
+
+pub(super) fn own_pods_have_ended(cx: &Context, stored: &StoredState) -> Gate {
+    open_if(!cx.is_running(stored), Cause::OtherPod)
+}
+
+/// A job that landed here would keep the rest of the domain from its reboot.
+pub(super) fn domain_is_done(cx: &Context, stored: &StoredState) -> Gate {
+    open_if(cx.rollout.changing_beside(&cx.node.name, &cx.summary(stored)).is_empty(), Cause::DomainChanging)
+}
+
+/// A deletion always finishes, so it alone lets go of a node that is not Ready.
+pub(super) fn may_uncordon(cx: &Context) -> Gate {
+    open_if(cx.node.is_ready() || cx.desired.deleting, Cause::NotReady)
+}
+
+/// An uninstall that takes nodes down must not cross the fleet.
+pub(super) fn deletion_may_leave(cx: &Context, stored: &StoredState) -> Gate {
+    let is_down = stored.record.outage.is_some() && !cx.node.is_ready();
+    open_if(!is_down || !cx.rollout.members().any(|(_, other)| other.wants_slot()), Cause::NotReady)
+}
