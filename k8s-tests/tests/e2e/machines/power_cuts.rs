@@ -53,10 +53,12 @@ fn a_step_is_never_flagged_before_its_work_is_on_disk() {
 #[ignore = "needs a virtual machine: make e2e-vm"]
 fn a_rollout_goes_on_after_a_power_cut_between_two_containers() {
     let host = Host::start();
-    // With the kubelet stopped, the next container cannot start. $PPID is the agent, and so this container.
-    let hold = r#"systemctl stop kubelet; systemd-run sh -c "
-        while ctr --namespace k8s.io tasks list | grep -qw $PPID; do sleep 1; done
-        sync; echo 'between: containers' >/dev/ttyS0""#;
+    // Until the next boot, containerd finds a runc that never creates a container.
+    let hold = r#"nsenter --target 1 --mount mount -t tmpfs tmpfs /usr/local/sbin
+        echo '#!/bin/sh
+            case " $* " in *" create "*) sync; echo "between: containers" >/dev/ttyS0; sleep 600 ;; esac
+            exec /usr/sbin/runc "$@"' >/usr/local/sbin/runc
+        chmod +x /usr/local/sbin/runc"#;
     let scripts = json!({
         "apply": "echo apply >>/var/between",
         "apply-check": host.on_this_boot(hold),
@@ -64,6 +66,13 @@ fn a_rollout_goes_on_after_a_power_cut_between_two_containers() {
     });
     host.roll_out("between", scripts, json!({}));
     host.wait_console("between: containers");
+    wait::until("the pod to show that its init containers have passed", || {
+        let pods = host.site.get(&["pods", "--namespace", NAMESPACE, "--selector", &format!("{}=apply", key("stage"))]);
+        let status = &pods["items"][0]["status"];
+        let passed =
+            items(&status["initContainerStatuses"]).iter().filter(|it| it["state"]["terminated"]["exitCode"] == 0);
+        if passed.count() == 2 { Ok(()) } else { Err(status.to_string()) }
+    });
     host.cut_power();
     host.wait_complete("between");
     assert_eq!(host.file("/var/between"), "apply\nconfig\n");
