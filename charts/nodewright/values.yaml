@@ -22,7 +22,6 @@ holdNodes:
     - nvidia.com/gpu-driver-upgrade-state=pod-restart-required
     - nvidia.com/gpu-driver-upgrade-state=validation-required
     - nvidia.com/gpu-driver-upgrade-state=uncordon-required
-    - nvidia.com/gpu-driver-upgrade-state=upgrade-failed
 
 # A label selector, as kubectl takes it, for pods that every NodeWright waits for and does not evict. Empty: none.
 protectedPods: ""

@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::SignedDuration;
 use k8s_openapi::{
     api::core::v1::{Taint, Toleration},
-    apimachinery::pkg::apis::meta::v1::OwnerReference,
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference},
 };
 use nodewright_types::{
-    Interrupt, NodeWright, NodeWrightSpec, Package,
+    Interrupt, NodeWright, NodeWrightSpec, Package, ReturnToService,
     keys::{self, Prefix},
     names, selector, taint, text,
     validation::{self, Context},
@@ -44,8 +44,10 @@ pub struct Desired {
     pub policy_fault: Option<String>,
     /// Its budgets, with the default one last.
     pub compartments: Vec<Compartment>,
-    /// The label query for its protected pods, if it has any and ever drains.
-    pub protection_query: Option<String>,
+    /// If it ever drains, the selectors of its protected pods and the operator's, by their label queries.
+    pub protection: BTreeMap<String, LabelSelector>,
+    /// Changes when the work does, or what a node must show after it.
+    pub revision: i64,
     /// By package.
     pub configs: BTreeMap<String, Config>,
     pub(crate) settings: Arc<Settings>,
@@ -105,7 +107,9 @@ impl Desired {
                 },
             )
         };
-        let protects = spec.has_interrupts() && !selector::is_empty(&spec.pod_non_interrupt_labels);
+        let protected = settings.protected_pods.iter().chain([&spec.pod_non_interrupt_labels]);
+        let protected = protected.filter(|labels| spec.has_interrupts() && !selector::is_empty(labels));
+        let protection = protected.filter_map(|it| Some((selector::to_query(it).ok()?, it.clone()))).collect();
         let compartments = budget::compartments(&spec, policy);
         let selectors = compartments.iter().flat_map(|it| &it.selector).chain([&spec.node_selectors]);
         let is_ours = |key: &str| Prefix::split(key).is_some();
@@ -124,7 +128,8 @@ impl Desired {
             compartments,
             resets_batches: spec.resets_batch_state(policy),
             windows: Windows::parse(&spec.maintenance_windows).unwrap_or_default(),
-            protection_query: if protects { selector::to_query(&spec.pod_non_interrupt_labels).ok() } else { None },
+            protection,
+            revision: revision(&spec),
             configs: spec.packages.iter().map(config).collect(),
             tolerations: tolerations(&spec, &settings),
             selector_is_valid: selector::validate(&spec.node_selectors).is_empty(),
@@ -144,9 +149,20 @@ impl Desired {
         self.selector_is_valid && node.matches(&self.spec.node_selectors)
     }
 
-    /// The value of the node's topology label.
+    /// The value of the node's topology label. A control-plane node goes alone, so it has none.
     pub(crate) fn domain_of<'a>(&self, node: &'a NodeView) -> Option<&'a Name> {
-        node.labels.get_shared(self.spec.topology_key()?)
+        let domain = node.labels.get_shared(self.spec.topology_key()?);
+        if node.is_control_plane() { None } else { domain }
+    }
+
+    /// Whether the two may serve their packages with one reboot.
+    pub(crate) fn shares_interrupts_with(&self, other: &Self) -> bool {
+        self.spec.share_interrupts && other.spec.share_interrupts && self.spec.priority() == other.spec.priority()
+    }
+
+    /// For how long a changed node is watched.
+    pub(crate) fn watch(&self) -> SignedDuration {
+        self.spec.return_to_service.as_ref().map_or_else(|| ReturnToService::default().watch(), ReturnToService::watch)
     }
 
     /// Why it may start nothing new, anywhere.
@@ -221,6 +237,12 @@ impl Desired {
             block_owner_deletion: None,
         }
     }
+}
+
+/// Small enough for JSON to hold exactly.
+fn revision(spec: &NodeWrightSpec) -> i64 {
+    let digest = names::digest(&[&serde_json::json!([spec.packages, spec.return_to_service]).to_string()]);
+    digest.bytes().fold(0, |number, byte| (number * 37 + i64::from(byte)) % (1 << 52))
 }
 
 pub(crate) fn toleration_of_key(key: &str, effect: Option<&str>) -> Toleration {

@@ -3,9 +3,9 @@
 use std::fmt::Display;
 
 use jiff::SignedDuration;
-use nodewright_types::{agent_protocol::Protocol, duration, syntax, taint, text};
+use nodewright_types::{agent_protocol::Protocol, duration, selector, syntax, taint, text};
 
-use crate::{Settings, budget::Share};
+use crate::{Settings, budget::Share, settings::Claim};
 
 /// A variable whose value cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -66,6 +66,11 @@ impl Settings {
             legacy_cleanup_delay: env.read("LEGACY_CLEANUP_DELAY", default.legacy_cleanup_delay, duration::parse)?,
             resync_interval: env.read("DEFAULT_INTERVAL", default.resync_interval, at_least(minute))?,
             max_unavailable: env.read("MAX_UNAVAILABLE", default.max_unavailable, optional(share))?,
+            hold_nodes: env.read("HOLD_NODES", default.hold_nodes, claims)?,
+            protected_pods: env.read("PROTECTED_PODS", default.protected_pods, |value| {
+                selector::from_query(value).map(|labels| Some(labels).filter(|it| !selector::is_empty(it)))
+            })?,
+            package_priority_class: env.read("PACKAGE_PRIORITY_CLASS", None, optional(object_name))?,
         })
     }
 }
@@ -144,6 +149,20 @@ fn share(value: &str) -> Parsed<Share> {
     }
 }
 
+fn claims(value: &str) -> Parsed<Vec<Claim>> {
+    let claim = |entry: &str| {
+        let (kind, mark) = entry.split_once(':')?;
+        let (key, value) = mark.split_once('=').map_or((mark, None), |(key, value)| (key, Some(value.to_owned())));
+        let is_valid = ["label", "annotation"].contains(&kind) && syntax::is_label_key(key);
+        is_valid.then(|| Claim { is_label: kind == "label", key: key.to_owned(), value })
+    };
+    let entries = value.split(',').map(str::trim).filter(|entry| !entry.is_empty());
+    entries
+        .map(claim)
+        .collect::<Option<_>>()
+        .ok_or("must list label:key or annotation:key, each with an optional =value")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -154,7 +173,8 @@ mod tests {
 
     #[test]
     fn unset_and_optional_variables_give_the_defaults() {
-        let optional = [("IMAGE_PULL_SECRET", ""), ("MAX_UNAVAILABLE", ""), ("AGENT_PROTOCOL", "")];
+        let optional =
+            [("IMAGE_PULL_SECRET", ""), ("MAX_UNAVAILABLE", ""), ("AGENT_PROTOCOL", ""), ("PROTECTED_PODS", "")];
         assert_eq!(read(&optional), Ok(Settings::default()));
     }
 
@@ -176,6 +196,9 @@ mod tests {
             ("LEGACY_CLEANUP_DELAY", "-1s"),
             ("DEFAULT_INTERVAL", "2m"),
             ("MAX_UNAVAILABLE", "5%"),
+            ("HOLD_NODES", "annotation:repair, label:example.com/state=busy"),
+            ("PROTECTED_PODS", "tier=training"),
+            ("PACKAGE_PRIORITY_CLASS", "high"),
         ]);
         let expected = Settings {
             namespace: "skyhook".into(),
@@ -193,6 +216,12 @@ mod tests {
             legacy_cleanup_delay: SignedDuration::from_secs(-1),
             resync_interval: SignedDuration::from_mins(2),
             max_unavailable: Some(Share::Percent(5)),
+            hold_nodes: vec![
+                Claim { is_label: false, key: "repair".into(), value: None },
+                Claim { is_label: true, key: "example.com/state".into(), value: Some("busy".into()) },
+            ],
+            protected_pods: selector::from_query("tier=training").ok(),
+            package_priority_class: Some("high".into()),
         };
         assert_eq!(settings, Ok(expected));
         assert_eq!(read(&[("MAX_UNAVAILABLE", "200")]).unwrap().max_unavailable, Some(Share::Count(200)));
@@ -213,6 +242,9 @@ mod tests {
             ("JOB_BACKOFF_LIMIT", &["-1", "1.5"]),
             ("DEFAULT_INTERVAL", &["30s"]),
             ("MAX_UNAVAILABLE", &["0", "0%", "101%", "-1", "%", "2.5%"]),
+            ("HOLD_NODES", &["repair", "taint:repair", "label:", "label:a b"]),
+            ("PROTECTED_PODS", &["a in", "=b"]),
+            ("PACKAGE_PRIORITY_CLASS", &["High"]),
         ] {
             for value in values {
                 assert_eq!(read(&[(name, value)]).map_err(|error| error.name), Err(name), "{value:?}");

@@ -41,6 +41,8 @@ pub enum Cause {
     Taint { taint: Name },
     DependencyUninstalled { package: Name, dependency: Name },
     Rebooted,
+    KubeletSilent,
+    Claimed { mark: Name },
 
     // It waits in line for a slot.
     EarlierNodeWright { name: Name, everywhere: bool },
@@ -51,18 +53,27 @@ pub enum Cause {
     Budget { compartment: Name, ceiling: usize },
     Batch { compartment: Name },
     Stopped { compartment: Name },
+    Casualties { nodes: Name },
+    Ramp { limit: usize },
+    WorkersFirst,
+    ControlPlaneOut { node: Name },
     MaxUnavailable { limit: usize },
     DomainTooLarge { domain: Name, size: usize, limit: usize },
     SlotFree,
 
     // A step of its lifecycle waits.
     Takeover,
+    DomainPreparing,
+    Queued,
     Cordoning,
     ProtectedPod { node: Name, pod: Name },
     Draining { timed_out: bool },
     DrainBlocked(Box<Blocker>),
     DomainDraining,
     OtherPod,
+    VolumesAttached,
+    SharedInterrupt,
+    Casualty { ailment: Name },
     Run(Box<RunTrouble>),
     NotReady,
     Unfit { reason: Name, timed_out: bool },
@@ -106,6 +117,8 @@ pub enum BlockerReason {
     EmptyDirData,
     /// The API server refused for another reason.
     EvictionRefused,
+    /// It was put on the node after the drain began, past the scheduler.
+    PodReturns,
 }
 
 /// A run that is not getting on.
@@ -181,6 +194,17 @@ impl Cause {
             Self::Taint { .. } => ("Taint", Others),
             Self::DependencyUninstalled { .. } => ("DependencyUninstalled", Person),
             Self::Rebooted => ("Rebooted", Rollout),
+            Self::KubeletSilent => ("KubeletSilent", Person),
+            Self::Claimed { .. } => ("Claimed", Others),
+            Self::Casualties { .. } => ("Stopped", Person),
+            Self::Ramp { .. } => ("Ramp", Rollout),
+            Self::WorkersFirst => ("ControlPlane", Rollout),
+            Self::ControlPlaneOut { .. } => ("ControlPlane", Others),
+            Self::Queued => ("Queued", Rollout),
+            Self::VolumesAttached => ("VolumesAttached", Others),
+            Self::SharedInterrupt => ("SharedInterrupt", Rollout),
+            Self::Casualty { .. } => ("Casualty", Person),
+            Self::DomainPreparing => ("Domain", Rollout),
             Self::EarlierNodeWright { .. } => ("EarlierNodeWright", Rollout),
             Self::ProtectedPodsUnknown => ("ProtectedPodsUnknown", Rollout),
             Self::MateBehind { .. } | Self::DomainDraining | Self::DomainChanging => ("Domain", Rollout),
@@ -202,6 +226,7 @@ impl Cause {
                 BlockerReason::UnmanagedPod => ("UnmanagedPod", Person),
                 BlockerReason::EmptyDirData => ("EmptyDirData", Person),
                 BlockerReason::EvictionRefused => ("EvictionRefused", Others),
+                BlockerReason::PodReturns => ("PodReturns", Person),
             },
             Self::OtherPod => ("OtherPod", Rollout),
             Self::Run(run) if run.gave_up => ("Failed", Person),
@@ -234,6 +259,8 @@ impl fmt::Display for Cause {
                 write!(f, "{package} depends on {dependency}, which is set to be uninstalled")
             }
             Self::Rebooted => write!(f, "it has rebooted, so its packages are about to be applied again"),
+            Self::KubeletSilent => write!(f, "its kubelet has stopped reporting"),
+            Self::Claimed { mark } => write!(f, "another operator has claimed it, with {mark}"),
             Self::EarlierNodeWright { name, everywhere } => {
                 let place = if *everywhere { "on all its nodes" } else { "on the node" };
                 write!(f, "NodeWright {name} must finish {place} first")
@@ -248,12 +275,18 @@ impl fmt::Display for Cause {
             }
             Self::Batch { compartment } => write!(f, "compartment {compartment} has yet to finish its current batch"),
             Self::Stopped { compartment } => write!(f, "compartment {compartment} stopped after too many failures"),
+            Self::Casualties { nodes } => write!(f, "the rollout stopped after three casualties in a row ({nodes})"),
+            Self::Ramp { limit } => write!(f, "the change must pass on its first {limit} node(s) before it goes on"),
+            Self::WorkersFirst => write!(f, "control-plane nodes go last"),
+            Self::ControlPlaneOut { node } => write!(f, "control-plane nodes go one at a time, and {node} is out"),
             Self::MaxUnavailable { limit } => write!(f, "MAX_UNAVAILABLE allows only {limit} node(s) to be out"),
             Self::DomainTooLarge { domain, size, limit } => {
                 write!(f, "domain {domain} needs {size} nodes out at once, but MAX_UNAVAILABLE allows only {limit}")
             }
             Self::SlotFree => write!(f, "a slot is free, so it starts as soon as the operator acts"),
             Self::Takeover => write!(f, "waiting for work that the Go operator started"),
+            Self::DomainPreparing => write!(f, "waiting for its domain to pass preflight"),
+            Self::Queued => write!(f, "idle in the queue, and about to take a slot or be uncordoned"),
             Self::Cordoning => write!(f, "about to drain"),
             Self::ProtectedPod { .. } => write!(f, "waiting for a protected pod to end"),
             Self::Draining { timed_out: false } => write!(f, "draining"),
@@ -261,6 +294,9 @@ impl fmt::Display for Cause {
             Self::DrainBlocked(pod) => write!(f, "drain blocked by {}/{}", pod.namespace, pod.name),
             Self::DomainDraining => write!(f, "waiting for its domain to drain"),
             Self::OtherPod => write!(f, "waiting for another package pod on the node to end"),
+            Self::VolumesAttached => write!(f, "waiting for the evicted pods' volumes to detach"),
+            Self::SharedInterrupt => write!(f, "waiting to share one reboot with other NodeWrights"),
+            Self::Casualty { ailment } => write!(f, "{ailment} under the change"),
             Self::Run(run) => run.fmt(f),
             Self::NotReady => write!(f, "waiting for the node to be Ready"),
             Self::Unfit { timed_out: false, .. } => write!(f, "not fit for service yet"),

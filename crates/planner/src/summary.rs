@@ -2,17 +2,17 @@
 
 use jiff::Timestamp;
 use nodewright_types::{
-    Stage, State, Status,
+    InterruptType, Stage, State, Status,
     keys::{self, NodeCondition, Prefix},
     taint,
 };
 
 use crate::{
     desired::Desired,
-    hold::{Cause, Hold},
+    hold::{Blocker, BlockerReason, Cause, Hold},
     observed::{Name, NodeView},
     patch::Draft,
-    record::{Phase, Slot},
+    record::{Casualty, Change, Phase, Slot},
     stored::{self, Corrupt, StoredState},
     work::{self, Need, Work},
 };
@@ -47,6 +47,8 @@ pub struct Placement {
     pub selected: bool,
     /// Whether it is behind the runtime-required taint.
     pub is_new: bool,
+    /// Whether it has a control-plane or an etcd role.
+    pub is_control_plane: bool,
     /// The value of the topology label, or what it was at the grant.
     pub domain: Option<Name>,
     /// Indexes of the compartments whose selectors match.
@@ -58,6 +60,8 @@ pub struct Placement {
 pub struct WorkLeft {
     /// The kind of slot that it takes.
     pub need: Need,
+    /// The strongest interrupt that is still ahead.
+    pub interrupt: Option<InterruptType>,
     /// Whether any package is incomplete, even if it cannot run.
     pub unfinished: bool,
     /// Whether `nodeState` has any entry, even for a package that has left the spec.
@@ -94,6 +98,19 @@ pub struct Lifecycle {
     pub activity: Activity,
     /// Whether it will get no further without a fix.
     pub failed: bool,
+    /// How the current revision went wrong here.
+    pub casualty: Option<Box<Casualty>>,
+    /// When the current revision's first stage began.
+    pub(crate) changed: Option<Timestamp>,
+    /// Whether a change has begun and not ended.
+    pub(crate) is_changing: bool,
+    /// Whether it is done, but still out with later NodeWrights.
+    pub(crate) lingers: bool,
+    /// Whether its interrupt waits to share a reboot.
+    pub(crate) is_parked: bool,
+    /// Whether it has yet to pass preflight with its slot.
+    pub(crate) is_preflighting: bool,
+    pub(crate) yielded: bool,
     pub(crate) granted: u64,
     pub(crate) ended: u64,
 }
@@ -137,6 +154,7 @@ impl NodeSummary {
         let placement = Placement {
             selected,
             is_new: desired.settings.is_behind_taint(node),
+            is_control_plane: node.is_control_plane(),
             domain: match &record.slot {
                 Some(slot) => slot.domain.as_deref().map(Name::from),
                 None => desired.domain_of(node).cloned(),
@@ -157,6 +175,7 @@ impl NodeSummary {
             work: WorkLeft {
                 // All that a drained node has left to do is done before it goes back.
                 need: if record.outage.is_some() && work.need() == Need::Slot { Need::Drain } else { work.need() },
+                interrupt: work.strongest_interrupt(),
                 unfinished: corrupt.is_some() || !work.0.is_empty(),
                 has_entries: corrupt.is_some() || !stored.state.is_empty(),
                 progress: progress.collect(),
@@ -172,6 +191,13 @@ impl NodeSummary {
                     () => Activity::None,
                 },
                 failed: corrupt.is_some() || record.has_failed(),
+                casualty: record.casualty.clone().filter(|it| it.revision == desired.revision).map(Box::new),
+                changed: record.change.as_ref().filter(|it| it.revision == desired.revision).map(|it| it.since),
+                is_changing: record.is_changing(),
+                lingers: record.change.as_ref().is_some_and(|change| change.shared),
+                is_parked: record.interrupt.as_ref().is_some_and(|it| it.parked.is_some()),
+                is_preflighting: record.phase == Phase::Preparing && record.preflight.is_some(),
+                yielded: record.yielded,
                 granted: record.granted,
                 ended: record.ended,
             },
@@ -190,7 +216,9 @@ impl NodeSummary {
         let is_idle =
             matches!(record.phase, Phase::Idle | Phase::Watched) && !self.is_engaged() && self.runs.is_empty();
         let is_plain = self.placement.selected && self.work.need != Need::Drain && !desired.deleting;
-        is_current && is_idle && is_plain && !desired.is_halted() && record.hold.is_none() && {
+        let is_well = |it: &Change| node.ailment().is_none() && !it.shared && !it.excused && it.settles_by.is_none();
+        let is_settled = record.hold.is_none() && !record.is_changing() && record.change.as_ref().is_none_or(is_well);
+        is_current && is_idle && is_plain && !desired.is_halted() && is_settled && {
             let mut draft = Draft::new(node, Timestamp::UNIX_EPOCH);
             stored.write(&mut draft, &desired.name);
             self.write_status(&mut draft, desired, false);
@@ -210,7 +238,9 @@ impl NodeSummary {
         let message = || format!("NodeWright {name} Ready");
         draft.set_condition(NodeCondition::NotReady.key(Prefix::Current, name), !is_complete, reason, message);
         let is_failing = |it: &Progress| matches!(it.state, State::Erroring | State::Unknown);
-        let is_erroring = self.is_unreadable() || self.work.progress.iter().flatten().any(is_failing);
+        let is_erroring = self.is_unreadable()
+            || self.lifecycle.casualty.is_some()
+            || self.work.progress.iter().flatten().any(is_failing);
         let (reason, words) = match is_erroring {
             true => ("Package(s) Erroring or Unknown", "Package Erroring or Unknown"),
             false => ("Not Erroring", "No package is failing"),
@@ -219,9 +249,9 @@ impl NodeSummary {
         draft.set_condition(NodeCondition::Erroring.key(Prefix::Current, name), is_erroring, reason, message);
     }
 
-    /// Whether this NodeWright has a slot, a cordon or a drain on the node, and so must see it through.
+    /// Whether this NodeWright has a slot, a cordon, a drain or a casualty on the node, and so must see it through.
     pub fn is_engaged(&self) -> bool {
-        self.lifecycle.slot.is_some() || self.lifecycle.cordon || self.has_begun()
+        self.lifecycle.slot.is_some() || self.lifecycle.cordon || self.has_begun() || self.lifecycle.casualty.is_some()
     }
 
     /// Whether its drain has begun and it is not yet back in service.
@@ -259,6 +289,20 @@ impl NodeSummary {
         self.bars.iter().any(|bar| !matches!(bar, Cause::StateUnreadable { .. } | Cause::Rebooted))
     }
 
+    /// Whether it is out of our hands for now, so that its domain goes on without it.
+    pub(crate) fn is_absent(&self) -> bool {
+        self.bars.iter().any(|bar| matches!(bar, Cause::KubeletSilent | Cause::Claimed { .. }))
+    }
+
+    pub(crate) fn is_claimed(&self) -> bool {
+        self.bars.iter().any(|bar| matches!(bar, Cause::Claimed { .. }))
+    }
+
+    /// Whether any of its runs is in trouble.
+    pub(crate) fn is_troubled(&self) -> bool {
+        self.lifecycle.failed || self.holds.iter().any(|hold| matches!(hold.cause, Cause::Run(_)))
+    }
+
     pub(crate) fn untolerated_taint(&self) -> Option<&Name> {
         self.bars.iter().find_map(|bar| if let Cause::Taint { taint } = bar { Some(taint) } else { None })
     }
@@ -275,6 +319,20 @@ impl NodeSummary {
 
     pub(crate) fn has_drain_slot(&self) -> bool {
         self.lifecycle.slot.as_ref().is_some_and(|slot| slot.drains)
+    }
+
+    /// Whether it is only in the queue of busy nodes.
+    pub fn is_queued(&self) -> bool {
+        self.lifecycle.slot.as_ref().is_some_and(|slot| slot.queued)
+    }
+
+    pub(crate) fn is_empty_new(&self) -> bool {
+        self.lifecycle.slot.as_ref().is_some_and(|slot| slot.empty_new)
+    }
+
+    pub(crate) fn is_blocked_by_budget(&self) -> bool {
+        let is_budget = |it: &Blocker| it.reason == BlockerReason::PodDisruptionBudget;
+        self.holds.iter().any(|hold| matches!(&hold.cause, Cause::DrainBlocked(blocker) if is_budget(blocker)))
     }
 
     pub(crate) fn waits_for_protected_pod(&self) -> bool {
@@ -300,6 +358,9 @@ impl NodeSummary {
             () if desired.paused => Status::Paused,
             () if desired.disabled && !all_complete => Status::Disabled,
             () if self.is_complete() && desired.fault.is_none() => Status::Complete,
+            () if self.lifecycle.casualty.is_some() && !self.is_ignored() && desired.fault.is_none() => {
+                Status::Erroring
+            }
             () if self.is_barred() || is_stuck || desired.fault.is_some() => Status::Blocked,
             () if self.lifecycle.failed => Status::Erroring,
             () if self.is_engaged() || self.lifecycle.activity != Activity::None => Status::InProgress,
@@ -312,9 +373,13 @@ impl NodeSummary {
 fn bars(node: &NodeView, desired: &Desired, stored: &StoredState, corrupt: Option<&Corrupt>) -> Box<[Cause]> {
     let record = &stored.record;
     let taint = if record.outage.is_some() { None } else { desired.untolerated_taint(node, record.slot.is_some()) };
+    // A node that we have changed may be down for our interrupt, or else is a casualty.
+    let is_ours = record.slot.is_some() && (record.is_changing() || record.is_in_flight());
     let bars = [
         corrupt.map(|corrupt| Cause::StateUnreadable { error: corrupt.to_string().into() }),
         node.is_ignored().then_some(Cause::Ignored),
+        desired.settings.claim_on(node).map(|mark| Cause::Claimed { mark: mark.into() }),
+        (node.is_silent() && !is_ours).then_some(Cause::KubeletSilent),
         taint.map(|it| Cause::Taint { taint: taint::format(it).into() }),
         work::is_reapply_due(node, desired, stored).then_some(Cause::Rebooted),
     ];

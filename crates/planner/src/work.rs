@@ -83,6 +83,11 @@ impl<'a> Work<'a> {
         possible.map(|task| if task.needs_drain { Need::Drain } else { Need::Slot }).max().unwrap_or_default()
     }
 
+    pub fn strongest_interrupt(&self) -> Option<InterruptType> {
+        let possible = self.0.iter().filter(|task| task.lost_dependency.is_none());
+        Interrupt::merge(possible.filter_map(|task| task.interrupt.as_ref())).map(|it| it.type_)
+    }
+
     pub fn runnable(&self) -> impl Iterator<Item = &Task<'a>> {
         self.0.iter().filter(|task| task.runnable)
     }

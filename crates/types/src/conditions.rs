@@ -52,6 +52,10 @@ pub const WAITING_FOR_DOMAIN: &str = "WaitingForDomain";
 pub const MAX_UNAVAILABLE: &str = "MaxUnavailableReached";
 /// A node does not yet meet `returnToService`.
 pub const NOT_BACK_IN_SERVICE: &str = "NotBackInService";
+/// A change failed on a node, made it unhealthy, or was under way when its Node was deleted.
+pub const CASUALTIES: &str = "Casualties";
+/// Another operator has claimed a node.
+pub const NODES_HELD: &str = "NodesHeld";
 /// Counts the nodes whose wait has no condition of its own, by cause.
 pub const WAITING: &str = "Waiting";
 

@@ -132,6 +132,13 @@ fixed_keys! {
     /// NodeWright annotation: when its legacy state was first found.
     LEGACY_MIGRATED_AT, legacy_migrated_at = "legacy-migrated-at";
 
+    /// NodeWright annotation: its stop, the Nodes that it lost, and when its change was made.
+    CHECKPOINT, checkpoint = "checkpoint";
+    /// NodeWright annotation, by the user: any new value lifts a stop and forgets the Nodes that were lost.
+    RESUMED_AT, resumed_at = "resumed-at";
+    /// Annotation of a protected pod: when it may be evicted.
+    EVICT_AT, evict_at = "evict-at";
+
     /// Node label, by the user: leave the node out of every NodeWright.
     IGNORE, ignore = "ignore";
     /// Node label: its status across all NodeWrights.

@@ -31,7 +31,7 @@ pub struct PodName<'a> {
     /// The package's version.
     pub version: &'a str,
     /// The stage that the pod runs.
-    pub stage: Stage,
+    pub stage: &'a str,
     /// The node's name.
     pub node: &'a str,
     /// The run's ID.
@@ -43,8 +43,8 @@ pub struct PodName<'a> {
 /// A name that is the same for the same attempt, so that creating its pod twice makes one.
 pub fn pod(pod: &PodName<'_>) -> String {
     let PodName { resource, package, version, stage, node, run, attempt } = *pod;
-    let identity = [resource, package, version, stage.as_str(), node, &run.to_string(), &attempt.to_string()];
-    object_name(&[resource, package, stage.as_str(), node], &identity)
+    let identity = [resource, package, version, stage, node, &run.to_string(), &attempt.to_string()];
+    object_name(&[resource, package, stage, node], &identity)
 }
 
 /// The name of the immutable ConfigMap with this content. The UID keeps a NodeWright that was deleted and made again
@@ -76,6 +76,11 @@ pub fn init_container(package: &str) -> String {
 /// The container that runs a stage.
 pub fn stage_container(package: &str, stage: Stage) -> String {
     format!("{package}-{stage}")
+}
+
+/// The container that looks at a package without changing the host, for `preflight` or `verify`.
+pub fn inspection_container(package: &str, purpose: &str) -> String {
+    format!("{package}-{purpose}")
 }
 
 /// The container of a stage's check, for an agent that runs it apart from the stage.

@@ -95,6 +95,34 @@ pub fn to_query(selector: &LabelSelector) -> Result<String, Error> {
     Ok(requirements.join(","))
 }
 
+/// Reads a selector as kubectl takes it, such as `team=vision,tier in (train,eval),!scratch`.
+pub fn from_query(query: &str) -> Result<LabelSelector, Error> {
+    let mut depth = 0;
+    let requirements = query.split(|character| {
+        depth += i32::from(character == '(') - i32::from(character == ')');
+        character == ',' && depth == 0
+    });
+    let selector =
+        LabelSelector { match_expressions: Some(requirements.map(requirement).collect()), match_labels: None };
+    validate(&selector).into_iter().next().map_or(Ok(selector), Err)
+}
+
+/// What it cannot take apart is left whole as the key, for validation to refuse.
+fn requirement(text: &str) -> LabelSelectorRequirement {
+    let text = text.trim();
+    let listed = text.strip_suffix(')').and_then(|text| text.split_once('(')).and_then(|(head, values)| {
+        let (key, operator) = head.trim_end().rsplit_once(' ')?;
+        Some((key, [("in", "In"), ("notin", "NotIn")].iter().find(|(word, _)| *word == operator)?.1, Some(values)))
+    });
+    let compared = [("!=", "NotIn"), ("==", "In"), ("=", "In")]
+        .into_iter()
+        .find_map(|(sign, operator)| text.split_once(sign).map(|(key, value)| (key, operator, Some(value))));
+    let absent = text.strip_prefix('!').map(|key| (key, "DoesNotExist", None));
+    let (key, operator, values) = listed.or(compared).or(absent).unwrap_or((text, "Exists", None));
+    let values = values.map(|values| values.split(',').map(|value| value.trim().to_owned()).collect());
+    LabelSelectorRequirement { key: key.trim().to_owned(), operator: operator.to_owned(), values }
+}
+
 fn labels(selector: &LabelSelector) -> impl Iterator<Item = (&String, &String)> {
     selector.match_labels.iter().flatten()
 }

@@ -52,7 +52,7 @@ impl Cluster {
 
 pub fn queries_in_use(world: &World) -> impl Iterator<Item = &str> {
     world.protection_queries().map(|(_, query)| query).filter(|query| {
-        world.rollouts().iter().any(|it| !it.is_complete() && it.desired.protection_query.as_deref() == Some(*query))
+        world.rollouts().iter().any(|it| !it.is_complete() && it.desired.protection.contains_key(*query))
     })
 }
 

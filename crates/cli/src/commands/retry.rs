@@ -4,8 +4,9 @@ use std::{process::ExitCode, sync::Arc};
 
 use anyhow::Result;
 use clap::Args;
-use nodewright_planner::{desired::Desired, node};
-use nodewright_types::NodeWright;
+use jiff::Timestamp;
+use nodewright_planner::{desired::Desired, node, record::Checkpoint};
+use nodewright_types::{NodeWright, keys};
 use serde_json::json;
 
 use super::batches::{batches, first_batch};
@@ -48,14 +49,18 @@ impl Retry {
         let may_resume = failed_elsewhere == 0 && selection.unmatched.is_empty();
         let mut edit = Edit::new(selection, change);
         let stopped: Vec<_> = batches(&resource).filter(|(_, it)| it.should_stop).map(|(it, _)| it.as_str()).collect();
-        let resumes = may_resume && !stopped.is_empty();
+        let checkpoint = resource.metadata.annotations.as_ref().and_then(|it| it.get(keys::CHECKPOINT));
+        let checkpoint: Checkpoint = checkpoint.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        let has_casualties = !checkpoint.stopped_by.is_empty() || checkpoint.failures().any(|(_, it)| !it.is_back);
+        let is_stopped = has_casualties || !stopped.is_empty();
+        let resumes = may_resume && is_stopped;
 
         if !edit.is_empty() {
             edit.show(global, "Nodes to retry")?;
         }
-        if resumes {
+        if resumes && !stopped.is_empty() {
             say!("Compartments to resume from their first batch: {}", stopped.join(", "))?;
-        } else if !stopped.is_empty() {
+        } else if !resumes && is_stopped {
             say!(
                 "The rollout stays stopped: {failed_elsewhere} other node(s) have failed. Leave out --node to resume."
             )?;
@@ -67,6 +72,10 @@ impl Retry {
             if resumes {
                 let patch = |resource: &NodeWright| Ok(first_batch(resource, |batch| batch.should_stop));
                 cluster.update(resource.clone(), Subresource::Status, patch).await?;
+                if has_casualties {
+                    let resumed = json!({"metadata": {"annotations": {keys::RESUMED_AT: Timestamp::now()}}});
+                    cluster.update(resource.clone(), Subresource::None, |_| Ok(Some(resumed.clone()))).await?;
+                }
                 say!("Resumed the rollout")?;
             }
             if resource.is_paused() || resource.is_disabled() {

@@ -1,11 +1,11 @@
 //! Publishes Events in the background, so that no rollout waits on one.
 
-use k8s_openapi::api::core::v1::{Node, ObjectReference};
+use k8s_openapi::api::core::v1::{Node, ObjectReference, Pod};
 use kube::{
     Client, Resource,
     runtime::events::{self, EventType, Recorder, Reporter},
 };
-use nodewright_planner::event::Event;
+use nodewright_planner::{event::Event, world::Notice};
 use nodewright_types::NodeWright;
 use tokio::sync::mpsc;
 
@@ -56,6 +56,15 @@ impl Sink {
                 let _ = self.0.try_send(Box::new((event, regarding)));
             }
         }
+    }
+
+    pub fn give_notice(&self, node_wright: &str, Notice { namespace, name, uid, node, evict_at }: &Notice) {
+        let note = format!("NodeWright {node_wright} may evict this pod from {evict_at}, to change node {node}");
+        tracing::info!(nodewright = node_wright, namespace, pod = name, "{note}");
+        let (reason, action) = ("EvictionNotice".to_owned(), "GiveNotice".to_owned());
+        let event = events::Event { type_: EventType::Warning, reason, note: Some(note), action, secondary: None };
+        let pod = ObjectReference { namespace: Some(namespace.clone()), ..reference::<Pod>(name, uid) };
+        let _ = self.0.try_send(Box::new((event, pod)));
     }
 }
 

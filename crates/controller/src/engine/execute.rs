@@ -19,6 +19,7 @@ use nodewright_planner::{
     patch::NodePatch,
     reconcile::{ApiError, Reconcile, Request, Response, Step},
 };
+use nodewright_types::keys;
 use serde_json::json;
 use tracing::{debug, info, warn};
 
@@ -83,6 +84,13 @@ async fn send(engine: &Arc<Engine>, request: &Request) -> kube::Result<Response>
             drop(pods().delete(&pod.name, &only(&pod.uid, at_once.then_some(0))).await?)
         }
         Request::Evict { node, eviction } => evict(engine, node, eviction).await?,
+        Request::GiveNotice { node_wright, notice } => {
+            let annotations = json!({keys::EVICT_AT: notice.evict_at});
+            let patch = Patch::Merge(json!({"metadata": {"uid": notice.uid, "annotations": annotations}}));
+            let pods = Api::<Pod>::namespaced(client.clone(), &notice.namespace);
+            pods.patch_metadata(&notice.name, &params, &patch).await?;
+            engine.events.give_notice(node_wright, notice);
+        }
         Request::GetNodeWright { name, .. } => return node_wrights().get(name).await.map(node_wright),
         Request::PatchNodeWright { name, patch } | Request::Takeover(TakeoverWrite::Annotate(name, patch)) => {
             return node_wrights().patch(name, &params, &Patch::Merge(patch)).await.map(node_wright);

@@ -48,7 +48,17 @@ pub(super) fn of_hold(rollout: &Rollout, view: &NodeView, hold: &Hold) -> Reason
             None => reason.to("raise interruptionBudget", &edit),
         },
         Cause::Batch { .. } => reason.to("follow the batch", &["nodewright", "status", name, "--watch"]),
-        Cause::Stopped { .. } => reason.to("retry the failures and go on", &["nodewright", "retry", name]),
+        Cause::KubeletSilent | Cause::Claimed { .. } | Cause::VolumesAttached => {
+            reason.to("look at the node", &describe)
+        }
+        Cause::Casualty { .. } => {
+            reason.to("look at the node", &describe).to("blame its hardware, and free its slot", &retry)
+        }
+        Cause::ControlPlaneOut { node } => reason.to("see what moves that node", &["nodewright", "why", node]),
+        Cause::Ramp { .. } => reason.to("set an interruptionBudget of your own", &edit),
+        Cause::Stopped { .. } | Cause::Casualties { .. } => {
+            reason.to("retry the failures and go on", &["nodewright", "retry", name])
+        }
         Cause::MaxUnavailable { .. } | Cause::DomainTooLarge { .. } => {
             let operator = ["edit", "deployments", "-n", namespace, "-l", "control-plane=controller-manager"];
             reason.to("raise MAX_UNAVAILABLE", &operator)
@@ -110,6 +120,9 @@ fn of_blocker(reason: Reason, pod: &Blocker, edit: &[&str]) -> Reason {
             .detail("its emptyDir data would be lost")
             .to("give the data up", &delete)
             .to("evict all such pods, with drainConfig.deleteEmptyDirData", edit),
+        BlockerReason::PodReturns => reason
+            .detail("something keeps putting it on the node, past the scheduler")
+            .to("see whose it is", &["describe", "pod", name, "-n", namespace]),
         BlockerReason::EvictionRefused => reason
             .detail(&format!("its eviction was refused: {detail}"))
             .to("look at it", &["describe", "pod", name, "-n", namespace]),

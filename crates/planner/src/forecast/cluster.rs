@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use k8s_openapi::{api::policy::v1::PodDisruptionBudget, apimachinery::pkg::apis::meta::v1::LabelSelector};
-use nodewright_types::{Stage, keys, selector};
+use nodewright_types::{Stage, agent_protocol::PREFLIGHT, keys, selector};
 
 use super::outcome::{BlockingPod, Forecast, NodeForecast};
 use crate::{
@@ -62,9 +62,10 @@ impl<'a> Cluster<'a> {
                 rollout.name().to_owned(),
                 Forecast { selected: rollout.members().count(), ..Forecast::default() },
             );
-            let found =
-                pods.iter().filter(|pod| world.is_protected(rollout, pod)).filter_map(|pod| world.as_protected(pod));
-            protected.extend(rollout.desired.protection_query.clone().map(|query| (query, Vec::from_iter(found))));
+            for (query, labels) in &rollout.desired.protection {
+                let found = pods.iter().filter(|pod| selector::matches(labels, |key| pod.labels.get(key)));
+                protected.insert(query.clone(), Vec::from_iter(found.filter_map(|pod| world.as_protected(pod))));
+            }
         }
         protected.into_iter().for_each(|(query, pods)| world.list_protected(&query, pods));
         let mut workloads = BTreeMap::<_, Vec<_>>::new();
@@ -175,7 +176,7 @@ impl<'a> Cluster<'a> {
         let has_run = !running.is_empty();
         for mut pod in running {
             let stages: Vec<Stage> = stages_from(pod.stage).iter().copied().filter(|it| !pod.has_passed(*it)).collect();
-            if pod.run.is_some() && !stages.is_empty() {
+            if pod.run.is_some() && !stages.is_empty() && !pod.is_preflight {
                 self.ran(&pod.node_wright, node).stages.entry(pod.package.clone()).or_default().extend(stages);
             }
             pod.containers.iter_mut().for_each(|container| container.state = ContainerState::Passed(Some(self.now)));
@@ -201,6 +202,8 @@ impl<'a> Cluster<'a> {
         let mut back = NodeView {
             allocatable: node.allocatable.with(before.iter().map(|(name, amount)| (&**name, Some(&**amount)))),
             conditions: node.conditions.with([("Ready", Some("True"))]),
+            attached: 0,
+            reported: node.conditions.keys().map(|type_| (type_.into(), self.now)).collect(),
             taints: node.taints.iter().filter(|taint| !is_outage(&taint.key)).cloned().collect(),
             ..node.clone()
         };
@@ -267,6 +270,7 @@ fn created(NewPod { run, pod }: &NewPod, node: &Name, now: Timestamp) -> Package
         package: package.name,
         version: package.version,
         stage: package.stage,
+        is_preflight: pod.metadata.labels.iter().any(|it| it.get(keys::STAGE).is_some_and(|it| it == PREFLIGHT)),
         run: Some(*run),
         containers: containers.map(|it| Container { name: it.name.clone(), state: ContainerState::Waiting }).collect(),
         ..PackagePod::default()

@@ -38,8 +38,9 @@ const TRACKING: [&str; 13] = [
 ];
 
 /// What the operator keeps about one object, and is untrue of another.
-const BOOKKEEPING: [&str; 7] = [
+const BOOKKEEPING: [&str; 8] = [
     keys::VERSION,
+    keys::CHECKPOINT,
     keys::MIRRORED_FROM,
     keys::MIRRORED_GENERATION,
     keys::LEGACY_MIGRATED_AT,

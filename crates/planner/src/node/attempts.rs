@@ -74,6 +74,23 @@ pub(super) fn follow(cx: &Context, run: &mut Run, subject: Subject, trouble: Opt
     fail(cx, run, subject, failure, matches!(subject.purpose, Purpose::Interrupt(_)), plan);
 }
 
+/// A host that goes down under a stage may have been brought down by it, so that spends an attempt. Returns whether it
+/// did.
+pub(super) fn follow_boot(cx: &Context, run: &mut Run, subject: Subject, plan: &mut NodePlan) -> bool {
+    if run.boot_id.is_empty() || !cx.node.has_booted_since(&run.boot_id) {
+        return false;
+    }
+    run.boot_id.clear();
+    // The kubelet may report the Pod as lost before it reports the boot.
+    let was_running = run.is_launched() || matches!(run.failure, Some(Failure::CannotRun(_)));
+    if was_running {
+        run.boots += 1;
+        let failure = Failure::Failed("the host went down while the stage ran".to_owned());
+        fail(cx, run, subject, failure, run.boots > cx.world.settings.backoff_limit, plan);
+    }
+    was_running
+}
+
 fn fail(cx: &Context, run: &mut Run, subject: Subject, failure: Failure, is_final: bool, plan: &mut NodePlan) {
     let (name, stage, cause) = (describe(cx, subject), subject.purpose.label(), failure.message());
     time_stage(cx, run, stage, false, plan);

@@ -25,7 +25,7 @@ pub(super) fn may_leave(cx: &Context, summary: &NodeSummary) -> bool {
 pub(super) fn leave(cx: &Context, mut stored: StoredState, draft: &mut Draft, plan: &mut NodePlan) {
     let name = &*cx.desired.name;
     if std::mem::take(&mut stored.cordon) {
-        outage::uncordon(draft, name);
+        outage::uncordon(draft, name, cx.world.settings.claim_on(cx.node).is_some());
     }
     stored.abandon();
     stored.write(draft, name);
@@ -58,7 +58,7 @@ pub(super) fn leave_unreadable(
         return summary;
     }
     if summary.lifecycle.cordon {
-        outage::uncordon(draft, name);
+        outage::uncordon(draft, name, cx.world.settings.claim_on(cx.node).is_some());
     }
     let kept = record.and_then(|record| {
         let mut stored = StoredState { record, ..StoredState::default() };

@@ -46,8 +46,13 @@ impl<'a> Context<'a> {
 
     /// Whether anything of this NodeWright's still runs here. On a node that is down, a deleted Pod never goes.
     pub fn is_running(&self, stored: &StoredState) -> bool {
-        let is_running = |pod: &PackagePod| !pod.is_finished() && (!pod.terminating || self.node.is_ready());
+        let is_running = |pod: &PackagePod| pod.is_at_work() && (!pod.terminating || self.node.is_ready());
         stored.record.is_in_flight() || self.pods().any(is_running)
+    }
+
+    /// Whether a protected pod runs on the node, or in its domain.
+    pub fn is_busy(&self) -> bool {
+        self.world.protected_around(self.rollout, &self.node.name).is_some()
     }
 
     pub fn timeout_of(&self, package: &str) -> Option<SignedDuration> {

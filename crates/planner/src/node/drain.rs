@@ -1,6 +1,6 @@
 //! Emptying a node of its workloads.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use nodewright_types::{DrainSettings, duration};
 
 use super::{
@@ -17,6 +17,8 @@ use crate::{
 
 const FIRST_EVICTION_RETRY: SignedDuration = SignedDuration::from_secs(5);
 const LONGEST_EVICTION_RETRY: SignedDuration = SignedDuration::from_secs(30);
+const FIRST_RETURN_WAIT: SignedDuration = SignedDuration::from_secs(3);
+const LONGEST_RETURN_WAIT: SignedDuration = SignedDuration::from_mins(5);
 
 /// Keeps the Node's annotation small.
 const MAX_BLOCKERS: usize = 20;
@@ -60,11 +62,6 @@ pub(super) fn is_drained(cx: &Context, workloads: &[Workload]) -> bool {
     workloads.iter().all(|pod| !cx.world.is_protected(cx.rollout, pod) && verdict_on(cx, pod) == Verdict::Leave)
 }
 
-/// Whether rebooting the node would disturb nobody.
-pub(super) fn is_empty(cx: &Context, workloads: &[Workload]) -> bool {
-    is_drained(cx, workloads)
-}
-
 /// The node's pods, once none is protected: the watch of protected pods may lag. `None` until they have been read.
 pub(super) fn look_at_pods<'a>(cx: &Context<'a>, plan: &mut NodePlan) -> Result<Option<&'a [Workload]>, Hold> {
     let Some(workloads) = cx.workloads.or_else(|| cx.fresh_workloads(plan)) else { return Ok(None) };
@@ -102,9 +99,14 @@ pub(super) fn evict(
     left.sort_by_key(|pod| (&pod.namespace, &pod.name));
     let mut blockers = Vec::new();
     for pod in left {
+        let is_spared = returned(stored, pod).is_some_and(|due| due > cx.now);
         let blocked = match verdict_on(cx, pod) {
             Verdict::Block(reason) => Some((reason, String::new())),
             Verdict::Leave | Verdict::Await => None,
+            Verdict::Evict if is_spared => {
+                returned(stored, pod).into_iter().for_each(|due| plan.wake_by(due));
+                Some((BlockerReason::PodReturns, String::new()))
+            }
             Verdict::Evict => {
                 if !stored.record.has_drain_timed_out() {
                     evict_when_due(cx, pod, plan);
@@ -118,6 +120,13 @@ pub(super) fn evict(
     blockers.truncate(MAX_BLOCKERS);
     stored.blockers = blockers;
     Err(hold(cx, stored))
+}
+
+/// When to evict a pod that came after the drain began. It gets as long as the drain had run by then, which backs off
+/// from a controller that keeps putting it back.
+fn returned(stored: &StoredState, pod: &Workload) -> Option<Timestamp> {
+    let late_by = pod.created.duration_since(stored.record.outage.as_ref()?.began);
+    late_by.is_positive().then(|| time::after(pod.created, late_by.clamp(FIRST_RETURN_WAIT, LONGEST_RETURN_WAIT)))
 }
 
 /// Starts the drain's clock, and notes when it has run out.

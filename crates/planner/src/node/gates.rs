@@ -4,10 +4,10 @@ use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Taint;
 use nodewright_types::{keys, taint};
 
-use super::context::Context;
+use super::{context::Context, health, sharing};
 use crate::{
     hold::{Cause, Hold},
-    observed::Name,
+    observed::{Name, Workload},
     stored::StoredState,
     summary::{Activity, NodeSummary},
     time,
@@ -17,6 +17,9 @@ use crate::{
 
 /// How long drains wait for a cordon of their batch that cannot be stored.
 const BATCH_CORDON_WAIT: SignedDuration = SignedDuration::from_secs(10);
+
+/// How long a reboot waits for the volumes of evicted pods, which could not be mounted elsewhere while it lasts.
+const DETACH_WAIT: SignedDuration = SignedDuration::from_mins(2);
 
 type Gate = Result<(), Hold>;
 
@@ -34,11 +37,12 @@ pub(super) fn is_left_alone(cx: &Context) -> bool {
 pub(super) fn may_work(cx: &Context, stored: &StoredState) -> Result<bool, Hold> {
     let summary = cx.summary(stored);
     let is_committed = cx.rollout.is_committed(&summary);
-    let is_barred = summary.is_barred() && !is_committed;
+    let is_barred = summary.is_claimed() || (summary.is_barred() && !is_committed);
     if stored.record.slot.is_none() || stored.record.inherited.is_some() || cx.desired.is_halted() || is_barred {
         return Ok(false);
     }
     open_if(!cx.node.takeover_pending, Cause::Takeover)?;
+    sharing::is_its_turn(cx, &summary)?;
     if is_committed {
         earlier_ones_are_reapplied(cx, stored)?;
     }
@@ -59,6 +63,17 @@ fn earlier_ones_are_reapplied(cx: &Context, stored: &StoredState) -> Gate {
     first.map_or(Ok(()), |it| Err(Cause::EarlierNodeWright { name: it.desired.name.clone(), everywhere: false }.into()))
 }
 
+/// No part of a domain is cordoned while another may turn out not to start.
+pub(super) fn domain_is_prepared(cx: &Context, stored: &StoredState) -> Gate {
+    let summary = cx.summary(stored);
+    let is_preparing = |(name, mate): (&Name, &NodeSummary)| {
+        let has_yet_to_start = mate.lifecycle.slot.is_none() && cx.rollout.grant(name).is_some();
+        *name != cx.node.name && !mate.lifecycle.failed && (mate.lifecycle.is_preflighting || has_yet_to_start)
+    };
+    let goes_alone = summary.is_empty_new() || cx.rollout.is_committed(&summary);
+    open_if(goes_alone || !cx.rollout.mates(&summary).any(is_preparing), Cause::DomainPreparing)
+}
+
 /// The cordon must be stored, not just planned, or replacements would land on this very node. Before the first
 /// eviction, so must those of its batch and of its whole domain.
 pub(super) fn cordon_is_stored(cx: &Context, stored: &StoredState) -> Gate {
@@ -66,13 +81,15 @@ pub(super) fn cordon_is_stored(cx: &Context, stored: &StoredState) -> Gate {
     if stored.record.outage.is_some() {
         return Ok(());
     }
-    let unstored = cx.rollout.grants.values().find(|grant| grant.id == stored.record.granted && grant.slot.drains);
-    if let Some(until) = unstored.map(|grant| time::after(grant.slot.since, BATCH_CORDON_WAIT)) {
+    let unstored = cx.rollout.grants.values().filter(|grant| grant.id == stored.record.granted && grant.takes_out());
+    if let Some(until) = unstored.filter_map(|it| Some(time::after(it.slot.as_ref()?.since, BATCH_CORDON_WAIT))).next()
+    {
         open_if(until <= cx.now, Cause::Cordoning.until(until))?;
     }
     let is_cordoned = |(name, mate): (&Name, &NodeSummary)| {
-        mate.work.need != Need::Drain
-            || (mate.has_drain_slot() && cx.world.node(name).is_some_and(|node| node.unschedulable))
+        let has_slot = mate.has_drain_slot() && !mate.is_queued() && cx.rollout.grant(name).is_none();
+        let is_left_out = mate.work.need != Need::Drain || mate.lifecycle.failed || stored.record.is_empty_new();
+        is_left_out || (has_slot && cx.world.node(name).is_some_and(|node| node.unschedulable))
     };
     let summary = cx.summary(stored);
     open_if(cx.rollout.is_committed(&summary) || cx.rollout.mates(&summary).all(is_cordoned), Cause::Cordoning)
@@ -85,10 +102,9 @@ pub(super) fn protected_pods_are_listed(cx: &Context) -> Gate {
 /// By the watch of protected pods, which also covers the rest of its domain. An empty new node is no part of their job.
 pub(super) fn no_protected_pod_is_known(cx: &Context, stored: &StoredState) -> Gate {
     protected_pods_are_listed(cx)?;
-    let domain = stored.record.slot.as_ref().and_then(|slot| slot.domain.as_deref());
     let found = match stored.record.is_empty_new() {
-        true => cx.world.protected_on(cx.rollout, &cx.node.name).map(|pod| pod.cause(&cx.node.name)),
-        false => cx.world.protected_around(cx.rollout, cx.node, domain),
+        true => cx.world.oldest_protected(cx.rollout, &cx.node.name).map(|pod| pod.cause(&cx.node.name)),
+        false => cx.world.protected_around(cx.rollout, &cx.node.name),
     };
     found.map_or(Ok(()), |cause| Err(cause.into()))
 }
@@ -107,8 +123,17 @@ pub(super) fn may_interrupt(cx: &Context, stored: &StoredState) -> Gate {
         cx.node.is_ready() || (is_up_but_unready && taint::is_tolerated(&cx.desired.tolerations, &not_ready));
     open_if(is_reachable, Cause::NotReady)?;
     let are_others_idle = cx.outage.others(cx.rollout).all(|other| other.lifecycle.activity == Activity::None);
-    let have_pods_ended = cx.world.pods_on(&cx.node.name).iter().all(|pod| pod.is_finished());
+    let have_pods_ended = cx.world.pods_on(&cx.node.name).iter().all(|pod| !pod.is_at_work());
     open_if(are_others_idle && have_pods_ended && stored.record.inherited.is_none(), Cause::OtherPod)
+}
+
+/// The pods that stay keep their own volumes.
+pub(super) fn volumes_have_detached(cx: &Context, stored: &StoredState, workloads: &[Workload]) -> Gate {
+    let kept: usize = workloads.iter().filter(|pod| !pod.finished).map(|pod| pod.claims).sum();
+    let waiting = stored.record.hold.as_ref().filter(|hold| hold.cause == Cause::VolumesAttached);
+    let until = waiting.and_then(|hold| hold.until).unwrap_or(time::after(cx.now, DETACH_WAIT));
+    let is_under_way = stored.record.interrupt.as_ref().is_some_and(|it| it.parked.is_none());
+    open_if(cx.node.attached <= kept || until <= cx.now || is_under_way, Cause::VolumesAttached.until(until))
 }
 
 pub(super) fn domain_is_drained(cx: &Context, stored: &StoredState) -> Gate {
@@ -124,9 +149,13 @@ pub(super) fn domain_is_done(cx: &Context, stored: &StoredState) -> Gate {
     open_if(cx.rollout.changing_beside(&cx.node.name, &cx.summary(stored)).is_empty(), Cause::DomainChanging)
 }
 
-/// A deletion always finishes, so it alone lets go of a node that is not Ready.
-pub(super) fn may_uncordon(cx: &Context) -> Gate {
-    open_if(cx.node.is_ready() || cx.desired.deleting, Cause::NotReady)
+/// An uncordon would cancel another operator's repair. A deletion always finishes, so it alone lets go of any node.
+pub(super) fn may_uncordon(cx: &Context, stored: &StoredState) -> Gate {
+    match cx.world.settings.claim_on(cx.node) {
+        _ if cx.desired.deleting => Ok(()),
+        Some(mark) => Err(Cause::Claimed { mark: mark.into() }.into()),
+        None => open_if(cx.node.is_ready() || health::is_excused(cx, stored), Cause::NotReady),
+    }
 }
 
 /// An uninstall that takes nodes down must not cross the fleet.

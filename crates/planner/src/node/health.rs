@@ -7,7 +7,7 @@ use crate::{
     event::EventKind,
     hold::{Cause, Hold},
     observed::NodeView,
-    record::Record,
+    record::{Record, Verification},
     stored::StoredState,
     time,
     work::{Need, Work},
@@ -17,8 +17,11 @@ use crate::{
 /// moment would let it return with any number.
 pub(super) fn remember_allocatable(cx: &Context, stored: &mut StoredState, work: &Work) {
     let record = &mut stored.record;
-    if record.outage.is_some() || work.need() != Need::Drain {
+    if record.outage.is_some() || (work.need() != Need::Drain && record.slot.is_none()) {
         return record.allocatable.clear();
+    }
+    if record.is_changing() {
+        return;
     }
     for resource in cx.desired.spec.return_to_service.iter().flat_map(|rules| &rules.allocatable) {
         let amount = cx.node.allocatable.get(resource).filter(|amount| *amount != "0");
@@ -26,11 +29,21 @@ pub(super) fn remember_allocatable(cx: &Context, stored: &mut StoredState, work:
     }
 }
 
+/// A node that has never been well in this change is held to nothing: its network may wait for our taint to go. One
+/// that we drained in service is never handed back sick.
+pub(super) fn is_excused(cx: &Context, stored: &StoredState) -> bool {
+    let was_serving = stored.cordon && !cx.world.settings.is_behind_taint(cx.node);
+    stored.record.change.as_ref().is_some_and(|change| change.excused) && !was_serving && !cx.node.is_silent()
+}
+
 /// Holds until the node has met `returnToService` for its whole soak.
 pub(super) fn verify(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan) -> Result<(), Hold> {
     let (now, rules) = (cx.now, cx.desired.spec.return_to_service.clone().unwrap_or_default());
+    if is_excused(cx, stored) {
+        return Ok(());
+    }
     let unfit = unfit(cx.node, &rules, &stored.record);
-    let progress = stored.record.verification.get_or_insert_default();
+    let progress = stored.record.verification.get_or_insert(Verification { since: now, ..Verification::default() });
     let deadline = rules.timeout().map(|timeout| time::after(progress.since, timeout));
     let is_late = deadline.is_some_and(|deadline| deadline <= now);
     let was_timed_out = progress.timed_out;
@@ -48,20 +61,28 @@ pub(super) fn verify(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan
     Err(Hold { cause, since: Some(progress.since), until: if is_late { None } else { deadline } })
 }
 
-/// Why the node may not serve yet. All of it is read from the Node status that carries the new boot ID.
+/// Why the node may not serve yet.
 fn unfit(node: &NodeView, rules: &ReturnToService, record: &Record) -> Option<String> {
     let short = rules.allocatable.iter().filter_map(|resource| {
-        let before = record.outage.as_ref()?.allocatable.get(resource)?;
+        let before = record.outage.as_ref().map_or(&record.allocatable, |it| &it.allocatable).get(resource)?;
         let now = node.allocatable.get(resource).unwrap_or("0");
         let is_short = quantity::parse(now).unwrap_or_default() < quantity::parse(before).unwrap_or_default();
-        is_short.then(|| format!("allocatable {resource} is {now}, and was {before} before the drain"))
+        is_short.then(|| format!("allocatable {resource} is {now}, and was {before} before the change"))
     });
     let unmet = rules.conditions.iter().filter_map(|required| {
         let status = node.conditions.get(&required.type_).unwrap_or("absent");
-        (status != required.status)
-            .then(|| format!("condition {} is {status}, not {}", required.type_, required.status))
+        let booted_at = record.change.as_ref().and_then(|change| change.booted_at);
+        let is_stale = required.since_boot != Some(false) && node.reported_at(&required.type_) < booted_at;
+        match () {
+            () if status != required.status => {
+                Some(format!("condition {} is {status}, not {}", required.type_, required.status))
+            }
+            () => is_stale.then(|| format!("condition {} has not been reported since the reboot", required.type_)),
+        }
     });
-    let not_ready = (!node.is_ready()).then(|| "the node is not Ready".to_owned());
+    let not_ready = node
+        .ailment()
+        .map(|_| if node.is_ready() { "the node is short of disk" } else { "the node is not Ready" }.to_owned());
     let reasons: Vec<_> = not_ready.into_iter().chain(short).chain(unmet).collect();
     (!reasons.is_empty()).then(|| text::safe(&reasons.join("; "), 600))
 }

@@ -27,7 +27,8 @@ pub(super) fn follow(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan
     let Some(mut it) = stored.record.interrupt.take() else { return };
     let Some((version, stage)) = it.members.get(&it.owner).cloned() else { return };
     let pod = cx.pod_of(&it.run);
-    if if it.is_reboot() { cx.node.has_booted_since(&it.boot_id) } else { pod.is_some_and(PackagePod::has_succeeded) } {
+    let ends_with_boot = it.is_reboot() || it.parked.is_some();
+    if if ends_with_boot { cx.node.has_booted_since(&it.boot_id) } else { pod.is_some_and(PackagePod::has_succeeded) } {
         attempts::time_stage(cx, &it.run, stage.as_str(), true, plan);
         return stored.pass_interrupt(&it);
     }
@@ -97,12 +98,31 @@ pub(super) fn is_due(cx: &Context, stored: &StoredState, work: &Work) -> bool {
 
 pub(super) fn start(cx: &Context, stored: &mut StoredState, work: &Work, plan: &mut NodePlan) {
     let Some((wanted, owner)) = work.interrupt() else { return };
-    let mut it = stored.record.interrupt.take().unwrap_or_else(|| begin(cx, stored, wanted, owner, plan));
+    let is_new = stored.record.interrupt.as_ref().is_none_or(|it| it.parked.is_some());
+    let mut it = stored.record.interrupt.take().unwrap_or_else(|| begin(cx, stored, wanted, owner));
+    if is_new {
+        let (node, type_, version) = (&cx.node.name, it.interrupt.type_, &owner.package.version);
+        let note = format!("Interrupting node [{node}] with [{type_}] for package [{}:{version}]", owner.name);
+        cx.event(plan, EventKind::INTERRUPTING, &note);
+    }
+    it.parked = None;
     let timeout = timeout_of(cx, &it);
     attempts::launch(cx, &mut it.run, timeout, plan);
     let copy = Some(stored.package(owner.name).copy).filter(|copy| *copy != 0);
     let pod = cx.pod_context(stored, owner.name, owner.package).interrupt_pod(&it, owner.stage, copy);
     plan.create(NewPod { run: it.run.pod_key(), pod });
+    store(stored, it);
+}
+
+/// Records the interrupt with no Pod, so that another NodeWright's reboot completes it.
+pub(super) fn park(cx: &Context, stored: &mut StoredState, work: &Work) {
+    if let (None, Some((wanted, owner))) = (&stored.record.interrupt, work.interrupt()) {
+        let it = begin(cx, stored, wanted, owner);
+        store(stored, InterruptRun { parked: Some(cx.now), ..it });
+    }
+}
+
+fn store(stored: &mut StoredState, it: InterruptRun) {
     for (name, (version, stage)) in &it.members {
         if let Some(entry) = stored.state.get_mut(name, version) {
             entry.stage = *stage;
@@ -112,16 +132,7 @@ pub(super) fn start(cx: &Context, stored: &mut StoredState, work: &Work, plan: &
     stored.record.interrupt = Some(it);
 }
 
-fn begin(
-    cx: &Context,
-    stored: &mut StoredState,
-    wanted: InterruptRun,
-    owner: &Task,
-    plan: &mut NodePlan,
-) -> InterruptRun {
-    let (node, type_, version) = (&cx.node.name, wanted.interrupt.type_, &owner.package.version);
-    let note = format!("Interrupting node [{node}] with [{type_}] for package [{}:{version}]", owner.name);
-    cx.event(plan, EventKind::INTERRUPTING, &note);
+fn begin(cx: &Context, stored: &mut StoredState, wanted: InterruptRun, owner: &Task) -> InterruptRun {
     // What the entries owe must not be lost when they leave the config stage.
     for (name, (version, _)) in &wanted.members {
         let package = cx.desired.spec.packages.get(name);

@@ -6,8 +6,9 @@ use nodewright_types::{
     keys::{self, Prefix},
 };
 
-use super::outage::Outage;
+use super::{outage::Outage, plan::NodePlan};
 use crate::{
+    event::{Event, EventKind},
     observed::NodeView,
     patch::Draft,
     settings::Settings,
@@ -72,6 +73,26 @@ pub(super) fn lift_runtime_required_taint(world: &World, node: &NodeView, outage
     if gating.iter().any(|(rollout, _)| rollout.desired.spec.runtime_required_cordon_after) {
         draft.unschedulable = true;
         draft.set_flag(keys::RUNTIME_REQUIRED_CORDON, true);
+    }
+}
+
+/// Our own taint on nodes that serve must not wedge the drain that would lift it. One that an admin or an autoscaler
+/// put there stays.
+pub(super) fn let_auto_taint_give_way(
+    world: &World,
+    node: &NodeView,
+    outage: &Outage,
+    draft: &mut Draft,
+    plan: &mut NodePlan,
+) {
+    let Some((rollout, _)) = outage.members().find(|(it, _)| it.taint_gives_way) else { return };
+    let is_ours = node.annotations.contains(&keys::auto_taint(&world.settings.runtime_required_taint.key));
+    let is_serving = rollout.tainted_in_service(node) || rollout.emptiness.get(&node.name) == Some(&false);
+    let is_waiting = !node.labels.contains(keys::BOOTSTRAPPED) && outage.members().all(|(_, it)| !it.is_engaged());
+    if is_ours && is_serving && is_waiting && draft.taints.iter().any(|it| world.settings.is_runtime_required(it)) {
+        draft.taints.retain(|taint| !world.settings.is_runtime_required(taint));
+        let note = format!("lifted the auto-taint of serving node [{}], so that evicted pods have a place", node.name);
+        plan.events.push(Event::new(EventKind::TAINT_GAVE_WAY, &rollout.desired.name, &note));
     }
 }
 

@@ -1,11 +1,11 @@
 //! One NodeWright's part of a node's plan: record what happened, then take the step of its phase.
 
 use super::{
-    attempts, cleanup,
+    attempts, casualty, cleanup,
     context::Context,
-    gates, health, interrupt, marks, outage, phases,
+    emptiness, gates, health, interrupt, marks, outage, phases,
     plan::{NodePlan, Timing},
-    reboots, slot, stages,
+    preflight, reboots, sharing, slot, stages,
 };
 use crate::{
     event::Event,
@@ -21,7 +21,8 @@ use crate::{
 pub(super) fn plan(cx: &Context, draft: &mut Draft, plan: &mut NodePlan) -> Option<NodeSummary> {
     let Context { node, rollout, desired, .. } = *cx;
     let is_undisturbed = rollout.grant(&node.name).is_none() && cx.pods().all(PackagePod::has_succeeded);
-    if is_undisturbed && rollout.summary(&node.name).is_some_and(|summary| summary.at_rest) {
+    if let (true, Some(summary)) = (is_undisturbed, rollout.summary(&node.name).filter(|summary| summary.at_rest)) {
+        emptiness::look(cx, summary, plan);
         return None;
     }
     let stored = work::read(node, desired);
@@ -49,11 +50,16 @@ fn advance(
     let work = if before.is_member() { Work::of(cx.desired, &stored) } else { Work::default() };
     stages::drop_stale(cx, &mut stored, &work);
     interrupt::drop_stale(cx, &mut stored, &work);
-    health::remember_allocatable(cx, &mut stored, &work);
+    preflight::follow(cx, &mut stored, &work, plan);
     slot::answer_grant(cx, &mut stored);
+    health::remember_allocatable(cx, &mut stored, &work);
+    casualty::judge(cx, &mut stored, before, plan);
 
     let hold = phases::run(cx, &work, &mut stored, plan);
     record_hold(cx, &mut stored, hold, plan);
+    casualty::follow_change(cx, &mut stored, before);
+    casualty::judge(cx, &mut stored, before, plan);
+    sharing::linger(cx, &mut stored, before);
     settle_cordon(cx, &mut stored, before, draft, plan);
     attempts::tend_pods(cx, &mut stored, plan);
     if stored.record.has_failed() && !before.lifecycle.failed {
@@ -61,7 +67,7 @@ fn advance(
     }
 
     let summary = cx.summary(&stored);
-    slot::look_for_emptiness(cx, &summary, plan);
+    emptiness::look(cx, &summary, plan);
     if cleanup::may_leave(cx, &summary) {
         cleanup::leave(cx, stored, draft, plan);
     } else {
@@ -79,7 +85,9 @@ fn record_news(cx: &Context, stored: &mut StoredState, draft: &mut Draft, plan: 
         if !record.uid.is_empty() {
             record.packages.values_mut().for_each(|package| (package.run, package.copy) = (None, 0));
         }
-        record.uid.clone_from(uid);
+        if std::mem::replace(&mut record.uid, uid.clone()).is_empty() {
+            reboots::recall(cx, stored);
+        }
     }
     stages::follow(cx, stored, plan);
     interrupt::follow(cx, stored, plan);
@@ -112,9 +120,10 @@ fn settle_cordon(cx: &Context, stored: &mut StoredState, before: &NodeSummary, d
         if stored.record.slot.is_some() && !cx.desired.is_halted() {
             stored.cordon = outage::cordon(draft, name, stored.cordon);
         }
-    } else if stored.cordon && gates::may_uncordon(cx).is_ok() && (!cx.node.is_ignored() || cx.desired.deleting) {
+    } else if stored.cordon && gates::may_uncordon(cx, stored).is_ok() && (!cx.node.is_ignored() || cx.desired.deleting)
+    {
         stored.cordon = false;
-        outage::uncordon(draft, name);
+        outage::uncordon(draft, name, before.is_claimed());
         let since = before.lifecycle.slot.as_ref().map(|slot| slot.since).filter(|since| since.as_second() > 0);
         plan.timings.extend(since.map(|since| Timing::Cordon { took: cx.now.duration_since(since) }));
     }

@@ -4,9 +4,11 @@
 //! is in `gates.rs`. The cordon is the node's, and belongs to `outage.rs`.
 
 mod attempts;
+mod casualty;
 mod cleanup;
 mod context;
 mod drain;
+mod emptiness;
 mod gates;
 mod health;
 mod interrupt;
@@ -15,8 +17,10 @@ mod member;
 mod outage;
 mod phases;
 mod plan;
+mod preflight;
 mod reboots;
 mod retry;
+mod sharing;
 mod slot;
 mod stages;
 
@@ -56,6 +60,7 @@ pub(crate) fn plan(world: &World, name: &str, workloads: Option<&[Workload]>, no
         }
     }
     marks::lift_runtime_required_taint(world, node, &outage, &mut draft);
+    marks::let_auto_taint_give_way(world, node, &outage, &mut draft, &mut plan);
     marks::label_across_node_wrights(node, &outage, &mut draft, now);
     guard_against_scale_down(&mut draft, outage.members().any(|(_, summary)| summary.lifecycle.cordon));
     marks::stay_touched(node, &mut draft);

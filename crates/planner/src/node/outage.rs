@@ -73,10 +73,10 @@ pub(super) fn cordon(draft: &mut Draft, node_wright: &str, owns_already: bool) -
     owns
 }
 
-/// Lets go of the cordon, which is lifted with its last owner.
-pub(super) fn uncordon(draft: &mut Draft, node_wright: &str) {
+/// Lets go of the cordon, which is lifted with its last owner. On a claimed node it passes to the claimant.
+pub(super) fn uncordon(draft: &mut Draft, node_wright: &str, is_claimed: bool) {
     draft.set_flag(&keys::cordon(node_wright), false);
-    draft.unschedulable &= has_another_owner(draft, node_wright);
+    draft.unschedulable &= is_claimed || has_another_owner(draft, node_wright);
 }
 
 /// Whether the node is cordoned for a reason of ours other than this NodeWright's work.

@@ -13,12 +13,13 @@ use super::{
     context::Context,
     drain, gates, health, interrupt,
     plan::NodePlan,
+    preflight, sharing,
     slot::{self, Review},
     stages,
 };
 use crate::{
     event::EventKind,
-    hold::Hold,
+    hold::{Cause, Hold},
     record::Phase,
     stored::StoredState,
     time,
@@ -67,26 +68,33 @@ pub(super) fn run(cx: &Context, work: &Work, stored: &mut StoredState, plan: &mu
     None
 }
 
-fn idle(cx: &Context, _: &Work, stored: &mut StoredState, _: &mut NodePlan) -> Result<Stepped, Hold> {
+fn idle(cx: &Context, work: &Work, stored: &mut StoredState, plan: &mut NodePlan) -> Result<Stepped, Hold> {
     if stored.record.slot.is_some() {
         stored.prepare();
         return Ok(Moved);
     }
     if stored.cordon && !cx.node.is_ignored() {
-        gates::may_uncordon(cx)?;
+        gates::may_uncordon(cx, stored)?;
+    }
+    if cx.rollout.next_up.contains(&cx.node.name) && !cx.desired.is_halted() && cx.summary(stored).wants_slot() {
+        preflight::pass(cx, work, stored, plan)?;
     }
     Ok(Stays)
 }
 
-fn preparing(cx: &Context, _: &Work, stored: &mut StoredState, _: &mut NodePlan) -> Result<Stepped, Hold> {
+fn preparing(cx: &Context, work: &Work, stored: &mut StoredState, plan: &mut NodePlan) -> Result<Stepped, Hold> {
     if cx.desired.is_halted() {
         return Ok(Stays);
     }
-    if stored.record.has_drain_slot() {
-        stored.await_drain();
-    } else {
+    if !stored.record.has_drain_slot() {
         stored.change();
+        return Ok(Moved);
     }
+    if !preflight::pass(cx, work, stored, plan)? {
+        return Ok(Stays);
+    }
+    gates::domain_is_prepared(cx, stored)?;
+    stored.await_drain();
     Ok(Moved)
 }
 
@@ -95,11 +103,19 @@ fn waiting(cx: &Context, work: &Work, stored: &mut StoredState, plan: &mut NodeP
         stored.change();
         return Ok(Moved);
     }
-    if !gates::may_work(cx, stored)? || start_harmless(cx, work, stored, plan)?.is_none() {
+    if stored.record.is_queued() {
+        gates::no_protected_pod_is_known(cx, stored)?;
+        return Err(Cause::Queued.into());
+    }
+    // The spec may have been edited while the node waited.
+    if !gates::may_work(cx, stored)? || !preflight::pass(cx, work, stored, plan)? {
         return Ok(Stays);
     }
-    gates::cordon_is_stored(cx, stored)?;
+    if start_harmless(cx, work, stored, plan)?.is_none() {
+        return Ok(Stays);
+    }
     gates::no_protected_pod_is_known(cx, stored)?;
+    gates::cordon_is_stored(cx, stored)?;
     let Some(workloads) = drain::look_at_pods(cx, plan)? else { return Ok(Stays) };
     if stored.record.outage.is_none() {
         if !slot::count_again(cx, stored, workloads)? {
@@ -160,7 +176,12 @@ fn changing(cx: &Context, work: &Work, stored: &mut StoredState, plan: &mut Node
     match disruptive {
         Disruptive::Stages(tasks) => tasks.into_iter().for_each(|task| stages::start(cx, stored, task, plan)),
         Disruptive::Interrupt => {
+            let is_reboot = work.interrupt().is_some_and(|(it, _)| it.is_reboot());
+            sharing::await_shared_reboot(cx, stored, is_reboot).inspect_err(|_| interrupt::park(cx, stored, work))?;
             gates::domain_is_drained(cx, stored)?;
+            if is_reboot {
+                gates::volumes_have_detached(cx, stored, workloads)?;
+            }
             interrupt::start(cx, stored, work, plan);
         }
     }
@@ -174,10 +195,11 @@ fn verifying(cx: &Context, work: &Work, stored: &mut StoredState, plan: &mut Nod
     }
     if cx.desired.deleting {
         gates::deletion_may_leave(cx, stored).inspect_err(|_| plan.wake_by(time::after(cx.now, DELETION_RECHECK)))?;
-    } else if stored.record.outage.is_some() {
+    } else if stored.record.outage.is_some() || stored.record.is_changing() {
         health::verify(cx, stored, plan)?;
-    } else if stored.cordon {
-        gates::may_uncordon(cx)?;
+    }
+    if stored.cordon {
+        gates::may_uncordon(cx, stored)?;
     }
     gates::domain_is_done(cx, stored)?;
     if stored.record.outage.is_some() {

@@ -1,9 +1,9 @@
 //! Tracking the node's boots, and applying its packages again after one.
 
-use nodewright_types::{InterruptType, Stage};
+use nodewright_types::{InterruptType, PackageStatus, Stage};
 
 use super::{context::Context, plan::NodePlan};
-use crate::{event::EventKind, stored::StoredState, work};
+use crate::{event::EventKind, record::StageRun, stored::StoredState, time, work};
 
 /// Returns whether the node's packages were reset.
 pub(super) fn follow(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan) -> bool {
@@ -14,12 +14,34 @@ pub(super) fn follow(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan
         let note = format!("detected reboot of node [{}], applying [nodewright:{}] again", node.name, desired.name);
         cx.event(plan, EventKind::REAPPLYING, &note);
     }
+    if !stored.record.boot_id.is_empty() && node.has_booted_since(&stored.record.boot_id) && stored.record.is_changing()
+    {
+        // By the kubelet's clock, as the reports that are compared with it are by the host's.
+        let booted_at = node.reported_at("Ready").unwrap_or(cx.now).min(cx.now);
+        stored
+            .record
+            .change
+            .iter_mut()
+            .for_each(|it| it.booted_at = Some(time::whole_seconds(booted_at.max(it.since))));
+    }
     // A deletion applies nothing again, and leaves that for a later NodeWright of the same name to find.
     let is_left_for_later = desired.deleting && cx.world.settings.reapply_on_reboot;
     if !node.boot_id.is_empty() && !is_left_for_later {
         stored.record.boot_id.clone_from(&node.boot_id);
     }
     is_reset
+}
+
+/// A host whose Node was deleted and has registered again is not rebooted a second time.
+pub(super) fn recall(cx: &Context, stored: &mut StoredState) {
+    let lost = cx.rollout.checkpoint.lost.get(&*cx.node.name);
+    let lost =
+        lost.filter(|it| it.host == cx.node.host && cx.node.has_booted_since(&it.boot_id) && stored.state.is_empty());
+    for (name, version) in lost.into_iter().flat_map(|it| &it.rebooted) {
+        if cx.desired.spec.packages.get(name).is_some_and(|package| package.version == *version) {
+            stored.package_mut(name).owed.reapply(Some(version.clone()), true);
+        }
+    }
 }
 
 fn reset_for_reapply(cx: &Context, stored: &mut StoredState) {
@@ -35,6 +57,12 @@ fn reset_for_reapply(cx: &Context, stored: &mut StoredState) {
         stored.remove_entries_of(name);
         let record = stored.package_mut(name);
         record.owed.reapply(has_rebooted.then(|| package.version.clone()), was_interrupted);
-        record.run = None;
+        // A stage that brings the host down keeps its count, or it would do so for ever.
+        let cut_short = record.run.take().filter(|it| it.run.boots > 0 && it.version == package.version);
+        if let Some(it) = cut_short {
+            let (state, restarts) = it.run.shown();
+            record.run = Some(StageRun { stage: Stage::Apply, ..it });
+            stored.state.insert(PackageStatus { restarts, ..PackageStatus::new(name, package, Stage::Apply, state) });
+        }
     }
 }

@@ -25,10 +25,25 @@ pub fn retry(node: &NodeView, desired: &Desired) -> Result<Option<(NodePatch, Ve
     if stored.record.has_drain_timed_out() && stored.drain_start.take().is_some() {
         failures.push("drain".to_owned());
     }
+    let before = stored.record.clone();
+    if stored.record.preflight.take_if(|it| it.run.failures > 0).is_some() {
+        failures.push("preflight".to_owned());
+    }
+    if stored.record.verification.take_if(|it| it.timed_out).is_some() {
+        failures.push("return to service".to_owned());
+    }
+    if let Some(casualty) = stored.record.casualty.clone().filter(|it| !it.ailment.is_empty()) {
+        stored.excuse();
+        failures.push(casualty.ailment);
+    }
     if failures.is_empty() {
         return Ok(None);
     }
     let mut draft = Draft::new(node, Timestamp::UNIX_EPOCH);
-    stored.write_editable(&mut draft, &desired.name);
+    if stored.record == before {
+        stored.write_editable(&mut draft, &desired.name);
+    } else {
+        stored.write(&mut draft, &desired.name);
+    }
     Ok(draft.into_patch().map(|patch| (patch, failures)))
 }

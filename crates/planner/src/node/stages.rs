@@ -40,13 +40,16 @@ fn follow_run(
         attempts::time_stage(cx, &it.run, it.stage.as_str(), true, plan);
         stored.pass_stage(name, &it.version, it.stage);
         let &[_, next] = pods::stages_from(it.stage) else { return None };
-        let Run { id, attempt, inputs, .. } = it.run;
-        (it.stage, it.run) = (next, Run { id, attempt, inputs, state: RunState::Launched(cx.now), ..Run::default() });
+        let Run { id, attempt, inputs, boot_id, boots, .. } = it.run;
+        (it.stage, it.run) =
+            (next, Run { id, attempt, inputs, boot_id, boots, state: RunState::Launched(cx.now), ..Run::default() });
         show(stored, name, &it);
     }
     let (purpose, timeout) = (Purpose::Stage(it.stage), cx.timeout_of(name));
     let subject = Subject { package: name, version: &it.version, purpose, timeout };
-    attempts::follow(cx, &mut it.run, subject, pod.and_then(|pod| pod.trouble()), plan);
+    if !attempts::follow_boot(cx, &mut it.run, subject, plan) {
+        attempts::follow(cx, &mut it.run, subject, pod.and_then(|pod| pod.trouble()), plan);
+    }
     show(stored, name, &it);
     Some(it)
 }
@@ -83,7 +86,7 @@ pub(super) fn due<'w>(cx: &Context, stored: &StoredState, work: &'w Work) -> (Ve
     let is_interrupted = cx.outage.others(cx.rollout).any(|other| other.lifecycle.activity == Activity::Interrupt);
     let (mut due, mut hold) = (Vec::new(), None);
     for task in tasks().filter(|task| has_turn(task) && run_of(task).is_none_or(|run| attempts::is_due(cx, run))) {
-        let mut running = cx.world.pods_on(&cx.node.name).iter().filter(|pod| !pod.is_finished());
+        let mut running = cx.world.pods_on(&cx.node.name).iter().filter(|pod| pod.is_at_work());
         let is_in_the_way = running
             .any(|pod| pod.stage.is_interrupt() || (pod.node_wright == *cx.desired.name && pod.package == task.name));
         if cx.desired.config(task.name).config_map.as_deref().is_some_and(|name| !cx.world.has_config_map(name)) {
@@ -97,14 +100,18 @@ pub(super) fn due<'w>(cx: &Context, stored: &StoredState, work: &'w Work) -> (Ve
     (due, hold)
 }
 
-/// Post-interrupt follows a drain that has been checked twice already.
+/// Post-interrupt follows a drain that has been checked twice already. A stage that the node is too full for gets its
+/// room from the drain that is ahead anyway.
 pub(super) fn needs_drain(stored: &StoredState, task: &Task) -> bool {
-    task.needs_drain && !(task.stage == Stage::PostInterrupt && stored.record.outage.is_some())
+    let lacks_room = stored.package(task.name).run.as_ref().is_some_and(|it| it.run.lacks_room());
+    (lacks_room && stored.record.has_drain_slot())
+        || (task.needs_drain && !(task.stage == Stage::PostInterrupt && stored.record.outage.is_some()))
 }
 
 pub(super) fn start(cx: &Context, stored: &mut StoredState, task: &Task, plan: &mut NodePlan) {
     let mut it = stored.package_mut(task.name).run.take().unwrap_or_else(|| begin_run(cx, stored, task));
     attempts::launch(cx, &mut it.run, cx.timeout_of(task.name), plan);
+    it.run.boot_id.clone_from(&cx.node.boot_id);
     let pod = cx.pod_context(stored, task.name, task.package).stage_pod(&it, stored.package(task.name).copy);
     plan.create(NewPod { run: it.run.pod_key(), pod });
     stored.package_mut(task.name).run = Some(it);

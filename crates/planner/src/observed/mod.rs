@@ -117,15 +117,18 @@ struct Metadata {
 #[serde(default)]
 struct Owner {
     kind: String,
+    uid: String,
     controller: bool,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Condition {
     #[serde(rename = "type")]
     type_: String,
     status: String,
+    last_heartbeat_time: Option<Timestamp>,
+    last_transition_time: Option<Timestamp>,
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! A Node without its images, addresses and heartbeats.
+//! A Node without its images and addresses.
 
 use jiff::Timestamp;
 use k8s_openapi::{
@@ -7,11 +7,20 @@ use k8s_openapi::{
 };
 use nodewright_types::{
     keys::{self, NodeCondition, NodeKey},
-    selector,
+    names, selector,
 };
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Condition, Name, StringMap, View};
+
+/// Each is `node-role.kubernetes.io/<role>`.
+const CONTROL_PLANE_ROLES: [&str; 4] = ["control-plane", "master", "etcd", "controlplane"];
+
+/// How cluster-autoscaler and Karpenter mark a node that they are removing.
+const SCALE_DOWN_TAINTS: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"];
+
+/// The kubelet reports these together with `Ready` and the boot ID.
+const KUBELET_CONDITIONS: [&str; 3] = ["MemoryPressure", "DiskPressure", "PIDPressure"];
 
 /// A Node, as decisions see it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -26,7 +35,14 @@ pub struct NodeView {
     pub annotations: StringMap,
     pub taints: Vec<Taint>,
     pub unschedulable: bool,
+    pub deleting: bool,
     pub boot_id: String,
+    /// A digest of its `machineID` and `systemUUID`, which tells a host from another of the same name.
+    pub host: String,
+    /// How many volumes are attached.
+    pub attached: usize,
+    /// When `Ready`, and each condition of other reporters, was last reported.
+    pub reported: Box<[(Box<str>, Timestamp)]>,
     pub allocatable: StringMap,
     /// Each condition's status, by type.
     pub conditions: StringMap,
@@ -38,6 +54,39 @@ impl NodeView {
     /// By its `Ready` condition.
     pub fn is_ready(&self) -> bool {
         self.conditions.get("Ready") == Some("True")
+    }
+
+    /// Whether its kubelet has stopped reporting.
+    pub fn is_silent(&self) -> bool {
+        self.conditions.get("Ready") == Some("Unknown")
+    }
+
+    /// What keeps it from serving, of the things that a package can do to a host.
+    pub(crate) fn ailment(&self) -> Option<&'static str> {
+        match () {
+            () if !self.is_ready() => Some("went NotReady"),
+            () if self.conditions.get("DiskPressure") == Some("True") => Some("ran short of disk"),
+            () => None,
+        }
+    }
+
+    /// Whether it has a control-plane or an etcd role.
+    pub fn is_control_plane(&self) -> bool {
+        let mut roles = self.labels.iter().filter_map(|(key, value)| match value {
+            "false" => None,
+            _ => key.strip_prefix("node-role.kubernetes.io/"),
+        });
+        roles.any(|role| CONTROL_PLANE_ROLES.contains(&role))
+    }
+
+    /// Whether it is being removed on purpose.
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.deleting || self.taints.iter().any(|taint| SCALE_DOWN_TAINTS.contains(&taint.key.as_str()))
+    }
+
+    pub(crate) fn reported_at(&self, condition: &str) -> Option<Timestamp> {
+        let condition = if KUBELET_CONDITIONS.contains(&condition) { "Ready" } else { condition };
+        self.reported.iter().find(|(type_, _)| **type_ == *condition).map(|(_, at)| *at)
     }
 
     /// Whether it has the ignore label.
@@ -107,6 +156,7 @@ struct Status {
     allocatable: StringMap,
     conditions: Vec<Condition>,
     node_info: NodeInfo,
+    volumes_attached: Vec<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -114,11 +164,24 @@ struct Status {
 struct NodeInfo {
     #[serde(rename = "bootID")]
     boot_id: String,
+    #[serde(rename = "machineID")]
+    machine_id: String,
+    #[serde(rename = "systemUUID")]
+    system_uuid: String,
 }
 
 impl From<Wire> for NodeView {
     fn from(Wire { metadata, spec, status }: Wire) -> Self {
+        let is_kept = |it: &&Condition| !KUBELET_CONDITIONS.contains(&&*it.type_) && owner_of(&it.type_).is_none();
+        let reported =
+            status.conditions.iter().filter(is_kept).filter_map(|it| {
+                Some((it.type_.as_str().into(), it.last_heartbeat_time.max(it.last_transition_time)?))
+            });
         Self {
+            reported: reported.collect(),
+            deleting: metadata.deletion_timestamp.is_some(),
+            host: names::digest(&[&status.node_info.machine_id, &status.node_info.system_uuid]),
+            attached: status.volumes_attached.len(),
             name: metadata.name.into(),
             uid: metadata.uid,
             resource_version: metadata.resource_version,

@@ -4,7 +4,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use jiff::Timestamp;
 use nodewright_types::{
-    DeploymentPolicy, DeploymentPolicySpec, NodeWright, NodeWrightSpec, NodeWrightStatus, decode, keys, validation,
+    DeploymentPolicy, DeploymentPolicySpec, NodeWright, NodeWrightSpec, NodeWrightStatus, PackageStatus, State, decode,
+    keys, validation,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -20,6 +21,7 @@ pub struct NodeWrightView {
     pub uid: String,
     pub resource_version: String,
     pub generation: i64,
+    pub created: Timestamp,
     pub deleted_at: Option<Timestamp>,
     pub annotations: StringMap,
     pub finalizers: Vec<String>,
@@ -40,6 +42,8 @@ pub struct StoredStatus {
     pub digest: u64,
     /// `compartmentStatuses` exactly as stored, for a write to check that nobody has reset a batch since.
     pub compartments: Option<Value>,
+    /// The nodes that it shows in the middle of a change.
+    pub changing: Vec<String>,
     /// With the per-node maps. The cache takes it out at once.
     pub whole: Option<Box<NodeWrightStatus>>,
 }
@@ -116,6 +120,7 @@ impl From<Wire> for NodeWrightView {
             uid: metadata.uid,
             resource_version: metadata.resource_version,
             generation: metadata.generation,
+            created: metadata.creation_timestamp.unwrap_or_default(),
             deleted_at: metadata.deletion_timestamp,
             annotations: metadata.annotations,
             finalizers: metadata.finalizers,
@@ -136,8 +141,17 @@ impl From<Value> for StoredStatus {
                 .retain(|key, _| !matches!(key.as_str(), "nodeStatus" | "nodeState" | "nodeBootIds" | "nodePriority"));
         }
         let digest = whole.as_deref().map_or(0, status_digest);
-        Self { summary: serde_json::from_value(status).unwrap_or_default(), digest, compartments, whole }
+        let changing = whole.iter().flat_map(|it| {
+            let is_midway = |node| it.node_state.get(node).is_some_and(|it| it.entries().any(is_unfinished));
+            it.node_priority.keys().filter(move |node| is_midway(*node)).cloned()
+        });
+        let changing = changing.collect();
+        Self { summary: serde_json::from_value(status).unwrap_or_default(), digest, compartments, changing, whole }
     }
+}
+
+fn is_unfinished(entry: &PackageStatus) -> bool {
+    entry.state != State::Complete
 }
 
 impl From<Wire> for PolicyView {

@@ -2,7 +2,12 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use nodewright_types::{Stage, keys::Prefix, names, text};
+use nodewright_types::{
+    Stage,
+    agent_protocol::PREFLIGHT,
+    keys::{self, Prefix},
+    names, text,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, Name, View};
@@ -45,6 +50,8 @@ pub struct PackagePod {
     pub version: String,
     /// The first stage that it runs.
     pub stage: Stage,
+    /// Whether it only looks at the packages, and changes nothing on the host.
+    pub is_preflight: bool,
     /// The run and the attempt. `None` for a pod of the Go operator.
     pub run: Option<(u64, u32)>,
     pub terminating: bool,
@@ -100,6 +107,11 @@ impl PackagePod {
     pub fn is_finished(&self) -> bool {
         let stopped = |it: &Container| matches!(it.state, ContainerState::Failed { .. } | ContainerState::Lost);
         self.ended.is_some() || self.has_succeeded() || self.containers.iter().any(stopped)
+    }
+
+    /// Whether it may be changing the host.
+    pub fn is_at_work(&self) -> bool {
+        !self.is_preflight && !self.is_finished()
     }
 
     /// Whether its last container passed.
@@ -228,6 +240,14 @@ impl ContainerStatus {
             States { terminated: Some(end), .. } => match (end.exit_code, end.reason.as_str()) {
                 (0, _) => ContainerState::Passed(end.finished_at),
                 (_, "ContainerStatusUnknown" | "Unknown") => ContainerState::Lost,
+                (_, "OOMKilled") => ContainerState::Failed {
+                    at: end.finished_at,
+                    cause: format!(
+                        "{} was OOMKilled at its memory limit: raise the package's resources.memoryLimit, which \
+                         defaults to the namespace's LimitRange",
+                        self.name
+                    ),
+                },
                 (code, _) => {
                     let cause =
                         format!("{} exited with code {code}: {}", self.name, describe(&end.reason, &end.message));
@@ -255,7 +275,12 @@ impl From<Wire> for PackagePod {
 
         // Sidecars that admission injects say nothing about the package.
         let stem = format!("{}-", package.name);
-        let ours = |it: &Named| it.name.starts_with(&stem) || it.name == names::INTERRUPT_CONTAINER;
+        let is_preflight = metadata.labels.get(keys::STAGE) == Some(PREFLIGHT);
+        let of_any_package = [names::init_container(""), names::inspection_container("", PREFLIGHT)];
+        let ours = |it: &Named| match is_preflight {
+            true => of_any_package.iter().any(|ending| it.name.ends_with(ending)),
+            false => it.name.starts_with(&stem) || it.name == names::INTERRUPT_CONTAINER,
+        };
         let statuses = || status.init_container_statuses.iter().chain(&status.container_statuses);
         let containers = spec.init_containers.into_iter().chain(spec.containers).filter(ours).map(|Named { name }| {
             let state =
@@ -273,6 +298,7 @@ impl From<Wire> for PackagePod {
             package: package.name,
             version: package.version,
             stage: package.stage,
+            is_preflight,
             run: run.zip(attempt),
             terminating: metadata.deletion_timestamp.is_some(),
             has_deadline: spec.active_deadline_seconds.is_some(),

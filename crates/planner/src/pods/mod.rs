@@ -1,15 +1,11 @@
 //! The Pods that run a package's stages and its interrupts.
 
 mod metadata;
+mod preflight;
 
-use std::collections::BTreeMap;
-
-use k8s_openapi::{
-    api::core::v1::{
-        ConfigMapVolumeSource, Container, EnvVar, HostPathVolumeSource, LocalObjectReference, Pod, PodSpec,
-        ResourceRequirements, SecurityContext, Volume, VolumeMount,
-    },
-    apimachinery::pkg::api::resource::Quantity,
+use k8s_openapi::api::core::v1::{
+    ConfigMapVolumeSource, Container, EnvVar, HostPathVolumeSource, LocalObjectReference, Pod, PodSpec,
+    SecurityContext, Volume, VolumeMount,
 };
 use kube::core::ObjectMeta;
 use nodewright_types::{
@@ -19,6 +15,7 @@ use nodewright_types::{
 };
 use serde_json::json;
 
+pub(crate) use self::preflight::preflight_pod;
 use crate::{
     desired::{Desired, toleration_of_key},
     observed::{ATTEMPT_LABEL, NodeView, PackageAnnotation, RUN_LABEL},
@@ -72,14 +69,8 @@ impl PodContext<'_> {
 
     pub fn stage_pod(&self, StageRun { run, stage: first, .. }: &StageRun, copy: u64) -> Pod {
         let folder = self.copy_folder(copy);
-        let resources = self.package.resources.as_ref().and_then(|resources| resources.requirements());
-        let mut ours = self.agent_env(copy);
-        ours.push(variable(env::SKIP_CHECKS, agent::format_skip_checks(&self.package.skip_checks)));
-        let theirs = self.package.env.iter().filter(|theirs| ours.iter().all(|it| it.name != theirs.name));
-        let env: Vec<_> = theirs.chain(&ours).cloned().collect();
-        let container =
-            |name, args| Container { resources: resources.clone(), ..self.agent_container(name, args, env.clone()) };
-        let mut containers = vec![self.copy_container(&folder)];
+        let container = |name, args| self.agent_container(name, args, self.stage_env(copy));
+        let mut containers = vec![self.copy_container(&folder, names::CONFIG_VOLUME)];
         for &stage in stages_from(*first) {
             let name = names::stage_container(self.name, stage);
             match self.desired.settings.agent_protocol.for_package(self.package) {
@@ -90,7 +81,15 @@ impl PodContext<'_> {
                 ]),
             }
         }
-        self.pod(run, *first, containers)
+        self.pod(run, *first, first.as_str(), containers)
+    }
+
+    /// The package's variables, under ours.
+    fn stage_env(&self, copy: u64) -> Vec<EnvVar> {
+        let mut ours = self.agent_env(copy);
+        ours.push(variable(env::SKIP_CHECKS, agent::format_skip_checks(&self.package.skip_checks)));
+        let theirs = self.package.env.iter().filter(|theirs| ours.iter().all(|it| it.name != theirs.name));
+        theirs.chain(&ours).cloned().collect()
     }
 
     /// `copy` is `None` where no stage of ours has put the package on the host.
@@ -101,10 +100,6 @@ impl PodContext<'_> {
         copy: Option<u64>,
     ) -> Pod {
         let folder = self.copy_folder(copy.unwrap_or(run.id));
-        let amounts = BTreeMap::from(
-            [("cpu", "500m"), ("memory", "256Mi")].map(|(name, it)| (name.to_owned(), Quantity(it.into()))),
-        );
-        let resources = ResourceRequirements { requests: Some(amounts.clone()), limits: Some(amounts), claims: None };
         let args = agent::interrupt_args(&folder, &InterruptData::from(interrupt));
         let mut variables = self.agent_env(run.id);
         for id in variables.iter_mut().filter(|it| it.name == env::RESOURCE_ID && inherited_id.is_some()) {
@@ -112,29 +107,28 @@ impl PodContext<'_> {
         }
         variables.push(variable(env::BOOT_ID, boot_id.clone()));
         let container = self.agent_container(names::INTERRUPT_CONTAINER.to_owned(), args, variables);
-        let copier = copy.is_none().then(|| self.copy_container(&folder));
-        self.pod(
-            run,
-            stage,
-            copier.into_iter().chain([Container { resources: Some(resources), ..container }]).collect(),
-        )
+        let copier = copy.is_none().then(|| self.copy_container(&folder, names::CONFIG_VOLUME));
+        self.pod(run, stage, stage.as_str(), copier.into_iter().chain([container]).collect())
     }
 
-    fn pod(&self, run: &Run, stage: Stage, mut containers: Vec<Container>) -> Pod {
+    fn config_volume(&self, name: &str) -> Option<Volume> {
+        let config_map = self.desired.config(self.name).config_map.clone()?;
+        let source = ConfigMapVolumeSource { name: config_map, ..ConfigMapVolumeSource::default() };
+        Some(Volume { name: name.to_owned(), config_map: Some(source), ..Volume::default() })
+    }
+
+    /// `purpose` is its `stage` label.
+    fn pod(&self, run: &Run, stage: Stage, purpose: &str, mut containers: Vec<Container>) -> Pod {
+        let copies = containers.iter().any(|it| it.name != names::INTERRUPT_CONTAINER);
         let main = containers.pop();
-        let mut metadata = self.metadata(run, stage);
+        let mut metadata = self.metadata(run, stage, purpose);
         let host = HostPathVolumeSource { path: "/".to_owned(), type_: None };
         let mut volumes =
             vec![Volume { name: names::ROOT_VOLUME.to_owned(), host_path: Some(host), ..Volume::default() }];
-        let copies = !containers.is_empty();
         if copies {
             metadata.annotations.get_or_insert_default().extend(metadata::annotations(self));
             volumes.push(metadata::volume());
-            volumes.extend(self.desired.config(self.name).config_map.clone().map(|name| Volume {
-                name: names::CONFIG_VOLUME.to_owned(),
-                config_map: Some(ConfigMapVolumeSource { name, ..ConfigMapVolumeSource::default() }),
-                ..Volume::default()
-            }));
+            volumes.extend(self.config_volume(names::CONFIG_VOLUME));
         }
         // With no time limit, so that the Pod outlasts a slow reboot.
         let outages =
@@ -145,6 +139,7 @@ impl PodContext<'_> {
             host_network: Some(true),
             restart_policy: Some("Never".to_owned()),
             automount_service_account_token: Some(false),
+            priority_class_name: self.desired.settings.package_priority_class.clone(),
             enable_service_links: Some(false),
             image_pull_secrets: self
                 .desired
@@ -158,7 +153,7 @@ impl PodContext<'_> {
                 self.package.graceful_shutdown_seconds()
             },
             tolerations: Some(self.desired.tolerations.iter().cloned().chain(outages).collect()),
-            init_containers: copies.then_some(containers),
+            init_containers: Some(containers).filter(|it| !it.is_empty()),
             containers: main.into_iter().collect(),
             volumes: Some(volumes),
             ..PodSpec::default()
@@ -166,13 +161,13 @@ impl PodContext<'_> {
         Pod { metadata, spec: Some(spec), status: None }
     }
 
-    fn metadata(&self, run: &Run, stage: Stage) -> ObjectMeta {
+    fn metadata(&self, run: &Run, stage: Stage, purpose: &str) -> ObjectMeta {
         let Self { desired, name: package, .. } = *self;
         let (version, node) = (self.package.version.as_str(), &*self.node.name);
         let labels = [
             (keys::NAME, desired.name.to_string()),
             (keys::PACKAGE, names::package_label(package, version)),
-            (keys::STAGE, stage.to_string()),
+            (keys::STAGE, purpose.to_owned()),
             (keys::NODE, names::node_label(node)),
             (keys::GENERATION, desired.generation.to_string()),
             (RUN_LABEL, run.id.to_string()),
@@ -191,7 +186,7 @@ impl PodContext<'_> {
             resource: &desired.name,
             package,
             version,
-            stage,
+            stage: purpose,
             node,
             run: run.id,
             attempt: run.attempt,
@@ -206,7 +201,7 @@ impl PodContext<'_> {
         }
     }
 
-    fn copy_container(&self, folder: &str) -> Container {
+    fn copy_container(&self, folder: &str, config_volume: &str) -> Container {
         // A file at a time, which leaves the image's own files beside them visible and brings no symlinks.
         let file = |volume: &str, folder: &str, key: &str| VolumeMount {
             name: volume.to_owned(),
@@ -217,7 +212,7 @@ impl PodContext<'_> {
         };
         let mut container = host_container(names::init_container(self.name), self.package.image_reference());
         let node_files = metadata::FILES.iter().map(|key| file(names::METADATA_VOLUME, agent::METADATA_DIR, key));
-        let config_files = self.package.config_map.keys().map(|key| file(names::CONFIG_VOLUME, agent::CONFIG_DIR, key));
+        let config_files = self.package.config_map.keys().map(|key| file(config_volume, agent::CONFIG_DIR, key));
         container.volume_mounts.get_or_insert_default().extend(node_files.chain(config_files));
         Container {
             image_pull_policy: Some("Always".to_owned()),
@@ -229,7 +224,8 @@ impl PodContext<'_> {
     }
 
     fn agent_container(&self, name: String, args: Vec<String>, env: Vec<EnvVar>) -> Container {
-        Container { args: Some(args), env: Some(env), ..host_container(name, self.agent_image().to_owned()) }
+        let resources = self.package.resources.as_ref().and_then(|resources| resources.requirements());
+        Container { args: Some(args), env: Some(env), resources, ..host_container(name, self.agent_image().to_owned()) }
     }
 
     fn agent_image(&self) -> &str {

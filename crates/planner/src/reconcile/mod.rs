@@ -76,7 +76,9 @@ impl Reconcile {
                 let expired = cache.world().expired_pods(now);
                 // Nothing of them runs, or no kubelet is left to say so.
                 let delete = |pod| Request::DeletePod { pod: PodRef::from(pod), at_once: true };
-                (expired.pods.into_iter().map(delete).collect(), expired.next)
+                let sweep = (expired.pods.into_iter().map(delete).collect(), expired.next);
+                cache.world.note_sweep();
+                sweep
             }
             Task::Takeover => {
                 let plan = cache.takeover().plan_objects(cache.world(), now);

@@ -113,7 +113,9 @@ impl NodeWrightReconcile {
             is_written.then(|| Request::PatchStatus { name: name(), patch: status_patch(&rollout.view, &report) });
         let measure = Request::Measure { name: name(), tally: Box::new(report.tally) };
         let state = State::Reporting { started: now, is_written, events: report.events, wake_at: report.wake_at };
-        self.send(state, [measure].into_iter().chain(write))
+        let notices = cache.world.notices(rollout, now).into_iter();
+        let notices = notices.map(|notice| Request::GiveNotice { node_wright: rollout.desired.name.clone(), notice });
+        self.send(state, [measure].into_iter().chain(write).chain(notices))
     }
 
     fn send(&mut self, state: State, requests: impl IntoIterator<Item = Request>) -> Step {

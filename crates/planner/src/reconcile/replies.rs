@@ -72,6 +72,8 @@ impl Answers {
                 return Err(cause);
             }
             (Request::CreatePod { .. }, Some(CONFLICT)) => {}
+            // A pod that was not told stays protected.
+            (Request::GiveNotice { .. }, Some(CONFLICT)) => return Err(cause),
             (Request::CreatePod { node, new }, _) if is_refusal => cache.world.note_pod_refused(node, new.run, cause),
             (Request::CreateConfigMap { .. }, Some(CONFLICT)) => note_done(cache, request),
             (Request::CreateConfigMap { node_wright, .. }, _) => {
@@ -106,6 +108,7 @@ fn note_done(cache: &mut Cache, request: &Request) {
             cache.world.note_config_error(node_wright, None);
             cache.world.observe_config_map(config_map.metadata.name.as_deref().unwrap_or_default(), node_wright);
         }
+        Request::GiveNotice { notice, .. } => cache.world.note_notice(notice),
         Request::DeleteConfigMap(name) => cache.world.forget_config_map(name),
         Request::Takeover(TakeoverWrite::Reparent(object, _)) => cache.note_go_object(object, false),
         Request::Takeover(TakeoverWrite::Delete(object)) => cache.note_go_object(object, true),

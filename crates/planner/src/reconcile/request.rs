@@ -11,6 +11,7 @@ use crate::{
     observed::{Name, NodeView, NodeWrightView, PackagePod, Workload},
     patch::NodePatch,
     report::Tally,
+    world::Notice,
 };
 
 /// What comes of a step.
@@ -44,6 +45,8 @@ pub enum Request {
     DeletePod { pod: PodRef, at_once: bool },
     /// Evicts a workload, with no retry: a PodDisruptionBudget refuses with 429.
     Evict { node: Name, eviction: Eviction },
+    /// Annotates a protected pod with the time of its eviction, and sends it an event.
+    GiveNotice { node_wright: Name, notice: Notice },
     /// Answers [`Response::NodeWright`]. `uid` is the one known when it was asked for, if any was.
     GetNodeWright { name: Name, uid: Option<String> },
     /// A merge patch to its metadata. Answers the NodeWright.
@@ -101,6 +104,7 @@ impl Request {
             Self::CreatePod { new, .. } => format!("create pod {}", new.pod.metadata.name.as_deref().unwrap_or("")),
             Self::StopPod(pod) | Self::DeletePod { pod, .. } => format!("end pod {}", pod.name),
             Self::Evict { eviction, .. } => format!("evict pod {}/{}", eviction.namespace, eviction.name),
+            Self::GiveNotice { notice, .. } => format!("give notice to pod {}/{}", notice.namespace, notice.name),
             Self::GetNodeWright { name, .. } => format!("read NodeWright {name}"),
             Self::PatchNodeWright { name, .. } => format!("patch NodeWright {name}"),
             Self::PatchStatus { name, .. } => format!("write the status of {name}"),

@@ -2,6 +2,8 @@
 //!
 //! This is stored data. Every field has a default, so fields may be added, but none may change its meaning.
 
+mod change;
+mod checkpoint;
 mod format;
 mod package;
 mod run;
@@ -13,8 +15,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use self::format::stored;
 pub use self::{
+    change::{Casualty, Change},
+    checkpoint::{Checkpoint, LostNode},
     package::{ConfigDigest, InheritedCopy, Owed, PackageRecord},
-    run::{InterruptRun, Purpose, Run, RunState, StageRun},
+    run::{InterruptRun, PreflightRun, Purpose, Run, RunState, StageRun},
 };
 use crate::hold::{Cause, Hold};
 
@@ -58,7 +62,17 @@ stored! {
         pub hold: Option<Hold>,
         /// Its place in the budget.
         pub slot: Option<Slot>,
-        /// While a drain is ahead, the last amount above zero of each resource that must be back after it.
+        /// Whether it fell idle in the queue when no slot was free, and so goes first next time.
+        pub yielded: bool,
+        /// The preflight under way.
+        pub preflight: Option<PreflightRun>,
+        /// The inputs for which preflight has passed.
+        pub preflighted: String,
+        /// The latest change to the host.
+        pub change: Option<Change>,
+        /// How that change went wrong.
+        pub casualty: Option<Casualty>,
+        /// Ahead of a change, the last amount above zero of each resource that must be back after it.
         pub allocatable: BTreeMap<String, String>,
         /// Its part in the node's outage.
         pub outage: Option<Membership>,
@@ -88,6 +102,10 @@ stored! {
         pub drains: bool,
         /// A node that has never served, which the default budget and maintenance windows do not hold.
         pub empty_new: bool,
+        /// Only a place in the queue of busy nodes: it allows a cordon and nothing more, and uses no budget.
+        pub queued: bool,
+        /// Granted to share an outage that an earlier NodeWright had begun.
+        pub joined: bool,
         /// Format version 1 only.
         pub(crate) held_since: Option<Timestamp>,
     }
@@ -138,22 +156,33 @@ fn known_hold<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Hold>
     Ok(serde_json::from_value(serde_json::Value::deserialize(deserializer)?).ok())
 }
 
+impl Slot {
+    /// Whether it takes a serving node out, which even the default budget limits.
+    pub(crate) fn disrupts(&self) -> bool {
+        self.drains && !self.empty_new
+    }
+}
+
 impl Record {
     /// Every run, with the package in whose name it runs.
     pub fn runs(&self) -> impl Iterator<Item = (&str, Purpose<'_>, &Run)> {
         let stages = self.packages.iter().filter_map(|(name, package)| Some((name, package.run.as_ref()?)));
         let stages = stages.map(|(name, it)| (name.as_str(), Purpose::Stage(it.stage), &it.run));
-        stages.chain(self.interrupt.iter().map(|it| (it.owner.as_str(), Purpose::Interrupt(&it.interrupt), &it.run)))
+        let interrupt = self.interrupt.iter().map(|it| (it.owner.as_str(), Purpose::Interrupt(&it.interrupt), &it.run));
+        stages.chain(interrupt).chain(self.preflight.iter().map(|it| (it.owner.as_str(), Purpose::Preflight, &it.run)))
     }
 
     pub(crate) fn runs_mut(&mut self) -> impl Iterator<Item = &mut Run> {
         let stages = self.packages.values_mut().filter_map(|package| package.run.as_mut()).map(|it| &mut it.run);
-        stages.chain(self.interrupt.iter_mut().map(|it| &mut it.run))
+        stages
+            .chain(self.interrupt.iter_mut().map(|it| &mut it.run))
+            .chain(self.preflight.iter_mut().map(|it| &mut it.run))
     }
 
     /// Whether something may be changing the host now.
     pub(crate) fn is_in_flight(&self) -> bool {
-        self.inherited.is_some() || self.runs().any(|(.., run)| run.is_launched())
+        self.inherited.is_some()
+            || self.runs().any(|(_, purpose, run)| purpose != Purpose::Preflight && run.is_launched())
     }
 
     pub(crate) fn is_interrupting(&self) -> bool {
@@ -162,6 +191,15 @@ impl Record {
 
     pub(crate) fn has_drain_slot(&self) -> bool {
         self.slot.as_ref().is_some_and(|slot| slot.drains)
+    }
+
+    /// Whether a change has begun and not ended.
+    pub(crate) fn is_changing(&self) -> bool {
+        self.change.as_ref().is_some_and(|change| change.watched_until.is_none())
+    }
+
+    pub(crate) fn is_queued(&self) -> bool {
+        self.slot.as_ref().is_some_and(|slot| slot.queued)
     }
 
     pub(crate) fn is_empty_new(&self) -> bool {
@@ -175,6 +213,7 @@ impl Record {
     /// Whether the node will get no further without a fix or the passing of time.
     pub fn has_failed(&self) -> bool {
         self.runs().any(|(.., run)| run.has_given_up())
+            || self.casualty.is_some()
             || self.has_drain_timed_out()
             || self.verification.as_ref().is_some_and(|it| it.timed_out)
     }

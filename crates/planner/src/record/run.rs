@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use nodewright_types::{Interrupt, InterruptType, Stage, State};
+use nodewright_types::{Interrupt, InterruptType, Stage, State, agent_protocol::PREFLIGHT};
 use serde::{Deserialize, Serialize};
 
 use super::format::stored;
@@ -28,6 +28,10 @@ stored! {
         pub failure: Option<Failure>,
         /// What the Pod takes from outside the package's containers. A change replaces it unless it is doing well.
         pub inputs: String,
+        /// The boot in which a stage's current attempt began.
+        pub boot_id: String,
+        /// How often the host went down under its stages.
+        pub boots: u32,
     }
 }
 
@@ -58,6 +62,18 @@ pub enum Purpose<'a> {
     Stage(Stage),
     /// The interrupt of one or more packages.
     Interrupt(&'a Interrupt),
+    /// The check that the packages can start at all.
+    Preflight,
+}
+
+stored! {
+    /// A run that checks all the packages that a node has yet to get.
+    PreflightRun {
+        /// Its attempts.
+        pub run: Run,
+        /// The package in whose name it runs.
+        pub owner: String,
+    }
 }
 
 stored! {
@@ -91,6 +107,8 @@ stored! {
         pub boot_id: String,
         /// The resource ID under which the Go operator began this reboot.
         pub inherited_id: Option<String>,
+        /// Since when it has waited to share another NodeWright's reboot, which completes it.
+        pub parked: Option<Timestamp>,
     }
 }
 
@@ -100,6 +118,7 @@ impl Purpose<'_> {
         match self {
             Self::Stage(stage) => stage.as_str(),
             Self::Interrupt(_) => Stage::Interrupt.as_str(),
+            Self::Preflight => PREFLIGHT,
         }
     }
 
@@ -111,7 +130,8 @@ impl Purpose<'_> {
                 format!("restart of {}", services.join(", "))
             }
             Self::Interrupt(Interrupt { type_, .. }) => format!("{type_} interrupt"),
-            _ => format!("{package} {}", self.label()),
+            Self::Preflight => PREFLIGHT.to_owned(),
+            Self::Stage(_) => format!("{package} {}", self.label()),
         }
     }
 }
@@ -125,6 +145,11 @@ impl Run {
     /// Whether no attempt is left.
     pub fn has_given_up(&self) -> bool {
         matches!(self.state, RunState::GaveUp { .. })
+    }
+
+    /// Whether the kubelet refused its last Pod because the node is full.
+    pub(crate) fn lacks_room(&self) -> bool {
+        matches!(&self.failure, Some(Failure::CannotRun(words)) if words.starts_with("OutOf"))
     }
 
     /// The run and attempt labels of its current Pod.

@@ -34,7 +34,15 @@ pub(super) fn add(conditions: &mut Conditions, survey: &Survey) {
     let stopped =
         desired.compartments.iter().filter(|it| batches::stored(rollout, &it.name).is_some_and(|it| it.should_stop));
     let stopped = stopped.map(|it| Cause::Stopped { compartment: it.name.as_str().into() }.to_string());
-    conditions.raise_for(types::ROLLOUT_STOPPED, "FailureThresholdReached", stopped);
+    if let Some(stop) = rollout.stop_by_casualties() {
+        let message = format!("{stop}; correct the spec, or run kubectl nodewright retry {}", rollout.name());
+        if conditions.stored(types::ROLLOUT_STOPPED).is_none() {
+            conditions.event(EventKind::STOPPED, &message);
+        }
+        conditions.raise(types::ROLLOUT_STOPPED, "CasualtiesInARow", &message);
+    } else {
+        conditions.raise_for(types::ROLLOUT_STOPPED, "FailureThresholdReached", stopped);
+    }
 
     if let Some((reason, message)) = deletion_block(survey) {
         if conditions.stored(types::DELETION_BLOCKED).is_none_or(|stored| stored.reason != reason) {

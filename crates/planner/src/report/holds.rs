@@ -25,7 +25,8 @@ fn render(survey: &Survey, node: &str, hold: &Hold, mut show: impl FnMut(&'stati
     let cause = &hold.cause;
     match cause {
         // These have conditions that do not depend on any node waiting.
-        Cause::SpecInvalid { .. } | Cause::PolicyUnusable { .. } | Cause::Stopped { .. } => {}
+        Cause::SpecInvalid { .. } | Cause::PolicyUnusable { .. } | Cause::Stopped { .. } | Cause::Casualties { .. } => {
+        }
         Cause::Ignored | Cause::Taint { .. } => {}
 
         Cause::StateUnreadable { error } => {
@@ -47,7 +48,10 @@ fn render(survey: &Survey, node: &str, hold: &Hold, mut show: impl FnMut(&'stati
         Cause::MateBehind { .. } | Cause::MateTainted { .. } => {
             show(types::WAITING_FOR_DOMAIN, "DomainNotClear", cause.to_string());
         }
-        Cause::DomainDraining | Cause::DomainChanging => {
+        Cause::Casualty { .. } => show(types::CASUALTIES, "NodeDown", format!("{node} {cause}, at {}", since())),
+        Cause::Claimed { .. } => show(types::NODES_HELD, "Claimed", format!("{node}: {cause}")),
+        Cause::KubeletSilent => show(types::NODES_HELD, "KubeletSilent", format!("{node}: {cause}")),
+        Cause::DomainPreparing | Cause::DomainDraining | Cause::DomainChanging => {
             show(types::WAITING_FOR_DOMAIN, "DomainNotClear", format!("{node}: {cause}"));
         }
         Cause::Window { .. } => show(types::WAITING_FOR_WINDOW, "WindowClosed", cause.to_string()),
@@ -109,6 +113,12 @@ pub(super) fn add(conditions: &mut Conditions, survey: &Survey) {
         let group = groups.entry(types::POD_CANNOT_RUN).or_default();
         group.reasons.insert(types::POD_CANNOT_RUN);
         group.lines.insert(error.clone(), 1);
+    }
+    let checkpoint = &survey.rollout.checkpoint;
+    for (node, _) in checkpoint.failures().filter(|(_, lost)| !lost.is_back && checkpoint.holds_completion()) {
+        let group = groups.entry(types::CASUALTIES).or_default();
+        group.reasons.insert("NodeLost");
+        group.lines.insert(format!("{node} was deleted under the change"), 1);
     }
     for (type_, Group { mut reasons, mut nodes, lines }) in groups {
         nodes.dedup();

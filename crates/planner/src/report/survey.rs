@@ -30,7 +30,7 @@ pub(super) struct Member<'a> {
 pub fn node_status(rollout: &Rollout, node: &str, summary: &NodeSummary) -> Status {
     match summary.status(&rollout.desired, rollout.is_complete()) {
         Status::Complete if summary.shown != Some(Status::Complete) && !rollout.desired.deleting => Status::InProgress,
-        Status::Waiting if rollout.grant(node).is_some() => Status::InProgress,
+        Status::Waiting if rollout.grant(node).is_some_and(|it| it.slot.is_some()) => Status::InProgress,
         status => status,
     }
 }
@@ -50,6 +50,7 @@ impl<'a> Survey<'a> {
             () if desired.fault.is_some() || desired.policy_fault.is_some() => Status::Blocked,
             () if any(&Status::InProgress) => Status::InProgress,
             () if rollout.is_complete() => Status::Complete,
+            () if rollout.checkpoint.holds_completion() || rollout.stop_by_casualties().is_some() => Status::Erroring,
             () if world.earlier_than(rollout).any(goes_first) => Status::Waiting,
             () => [Status::Erroring, Status::Waiting, Status::Blocked].into_iter().find(any).unwrap_or_default(),
         };

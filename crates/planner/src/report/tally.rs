@@ -102,7 +102,7 @@ impl CompartmentTally {
 
 fn compartment(rollout: &Rollout, count: &CompartmentCount) -> CompartmentTally {
     let spec = &rollout.desired.spec;
-    let (matched, completed) = (count.units.len(), count.units_where(|unit| !unit.outstanding));
+    let (matched, completed) = (count.size(), count.units_where(|unit| !unit.outstanding));
     let is_limited = count.compartment.budget.is_some() || spec.has_interrupts();
     let strategy = match count.compartment.strategy.map(|strategy| strategy.growth) {
         None if spec.policy_name().is_some() => "unknown",

@@ -7,7 +7,12 @@ use crate::world::Rollout;
 
 /// The state after a reset. Results that were judged before it are not judged again.
 pub fn reset_batch(state: BatchState) -> BatchState {
-    BatchState { current_batch: 1, evaluated_through: state.evaluated_through, ..BatchState::default() }
+    BatchState {
+        current_batch: 1,
+        evaluated_through: state.evaluated_through,
+        revision: state.revision,
+        ..BatchState::default()
+    }
 }
 
 pub(crate) fn stored(rollout: &Rollout, compartment: &str) -> Option<BatchState> {
@@ -17,14 +22,25 @@ pub(crate) fn stored(rollout: &Rollout, compartment: &str) -> Option<BatchState>
 /// The state that the status should hold. No batch is granted until it does.
 pub(crate) fn judge(rollout: &Rollout, count: &CompartmentCount) -> Option<BatchState> {
     let strategy = count.compartment.strategy?;
-    let state = stored(rollout, &count.compartment.name).unwrap_or_default();
+    // A restore from backup drops the status.
+    let restored = BatchState {
+        should_stop: rollout.checkpoint.stopped.contains(&count.compartment.name),
+        ..BatchState::default()
+    };
+    let state = stored(rollout, &count.compartment.name).unwrap_or(restored);
+    let revision = Some(rollout.desired.revision);
+    let is_new_work = has_work_changed(rollout, &state);
+    let state = BatchState { revision, ..state };
     let latest = count.units.values().map(|unit| int(unit.ended)).chain(state.evaluated_through).max().unwrap_or(0);
     let caught_up = BatchState { current_batch: state.current_batch.max(1), evaluated_through: Some(latest), ..state };
-    if rollout.desired.resets_batches && (rollout.is_complete() || has_version_changed(rollout)) {
+    if rollout.desired.resets_batches && (rollout.is_complete() || is_new_work) {
         return Some(reset_batch(caught_up));
     }
+    if is_new_work {
+        return Some(BatchState { should_stop: false, consecutive_failures: 0, ..caught_up });
+    }
     let Some(through) = state.evaluated_through else { return Some(caught_up) };
-    let passed = count.units_where(|unit| !unit.outstanding && int(unit.ended) > through);
+    let passed = count.units_where(|unit| !unit.outstanding && !unit.failed && int(unit.ended) > through);
     let failed = count.units_where(|unit| unit.failed && int(unit.ended) > through);
     if passed + failed == 0 || count.units.values().any(|unit| unit.active) {
         return Some(state);
@@ -61,10 +77,14 @@ pub(crate) fn size(state: &BatchState, strategy: &StrategySettings, count: &Comp
 /// Whether the rollout is still short of the safety limit, past which failures no longer slow or stop it.
 fn is_early(state: &BatchState, strategy: &StrategySettings, count: &CompartmentCount) -> bool {
     let done = state.completed_nodes.saturating_add(state.failed_nodes);
-    done.saturating_mul(100) / int(count.units.len().max(1)) < int(strategy.safety_limit)
+    done.saturating_mul(100) / int(count.size().max(1)) < int(strategy.safety_limit)
 }
 
-fn has_version_changed(rollout: &Rollout) -> bool {
+/// A status from before revisions were stored shows only versions.
+pub(super) fn has_work_changed(rollout: &Rollout, state: &BatchState) -> bool {
+    if let Some(revision) = state.revision {
+        return revision != rollout.desired.revision;
+    }
     let mut reported = rollout.view.stored.summary.package_list.split(',').filter_map(|it| it.split_once(':'));
     reported.any(|(name, version)| rollout.desired.spec.packages.get(name).is_some_and(|it| it.version != version))
 }

@@ -5,28 +5,35 @@ use std::collections::HashMap;
 use crate::{
     budget::Compartment,
     observed::Name,
-    record::Slot,
+    record::{LostNode, Phase, Slot},
     summary::NodeSummary,
+    time,
     world::{Grant, Rollout},
 };
 
 /// What takes one slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Unit<'a> {
-    Domain(&'a Name),
-    Node(&'a Name),
+    Domain(&'a str),
+    Node(&'a str),
 }
 
 impl<'a> Unit<'a> {
     pub fn of(node: &'a Name, summary: &'a NodeSummary) -> Self {
-        summary.placement.domain.as_ref().map_or(Self::Node(node), Self::Domain)
+        summary.placement.domain.as_ref().map_or(Self::Node(node), |domain| Self::Domain(domain))
     }
 }
 
 /// Each flag is set if it holds for any of the unit's nodes.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct UnitState {
+    /// Whether it has a Node, and is not just the memory of a lost one.
+    pub present: bool,
     pub outstanding: bool,
+    /// Whether it is in the queue of busy nodes, which is no slot.
+    pub queued: bool,
+    /// Whether it has yet to pass preflight.
+    pub preparing: bool,
     pub failed: bool,
     pub has_slot: bool,
     /// Whether its slot counts against the ceiling.
@@ -49,13 +56,21 @@ impl CompartmentCount<'_> {
         self.units.values().filter(|unit| test(unit)).count()
     }
 
+    pub fn size(&self) -> usize {
+        self.units_where(|unit| unit.present)
+    }
+
     pub fn ceiling(&self) -> usize {
-        self.compartment.ceiling(self.units.len())
+        self.compartment.ceiling(self.size())
     }
 
     /// With no budget set, only a drain of a node that is in service is limited.
     pub fn limits(&self, slot: &Slot) -> bool {
-        self.compartment.budget.is_some() || (slot.drains && !slot.empty_new)
+        !slot.queued && self.counts(slot.disrupts())
+    }
+
+    fn counts(&self, disrupts: bool) -> bool {
+        self.compartment.budget.is_some() || disrupts
     }
 }
 
@@ -91,7 +106,23 @@ impl<'a> Census<'a> {
                 census.add(node, &UNRELATED, Some(grant));
             }
         }
+        rollout.checkpoint.failures().for_each(|(name, lost)| census.add_lost(rollout, name, lost));
         census
+    }
+
+    fn add_lost(&mut self, rollout: &Rollout, name: &'a str, lost: &'a LostNode) {
+        let index = self.compartments.iter().position(|it| it.compartment.name == lost.compartment);
+        let index = index.unwrap_or(self.compartments.len() - 1);
+        let count = &mut self.compartments[index];
+        let (counted, ended) = (lost.has_slot && count.counts(lost.disrupts), time::stamp_after(0, lost.at));
+        let judged = rollout.view.stored.summary.compartment_statuses.get(&count.compartment.name);
+        let judged = judged.and_then(|it| u64::try_from(it.batch_state?.evaluated_through?).ok());
+        let unit = count.units.entry(lost.domain.as_deref().map_or(Unit::Node(name), Unit::Domain)).or_default();
+        unit.outstanding |= !unit.present;
+        (unit.counted, unit.begun) = (unit.counted || counted, unit.begun || counted);
+        if !unit.present || judged.is_none_or(|judged| judged < ended) {
+            (unit.failed, unit.ended) = (true, unit.ended.max(ended));
+        }
     }
 
     /// A node with a slot stays where it was at the grant, for as long as that compartment exists.
@@ -103,11 +134,21 @@ impl<'a> Census<'a> {
     }
 
     fn add(&mut self, node: &'a Name, summary: &'a NodeSummary, grant: Option<&Grant>) {
-        let slot = summary.lifecycle.slot.as_deref().or(grant.map(|grant| &grant.slot));
-        let index = self.compartment_of(summary, slot);
+        // Until a grant is answered, the larger of the two claims counts.
+        let (life, offered) = (&summary.lifecycle, grant.and_then(|grant| grant.slot.as_ref()));
+        let slots = || life.slot.as_deref().into_iter().chain(offered);
+        let slot = slots().find(|slot| !slot.queued);
+        let index = self.compartment_of(summary, slots().next());
         let count = &mut self.compartments[index];
+        let is_down = life.casualty.as_ref().is_some_and(|it| count.counts(it.disrupts) && !summary.is_ignored());
         let counted = slot.is_some_and(|slot| count.limits(slot));
         let unit = count.units.entry(Unit::of(node, summary)).or_default();
+        unit.present = true;
+        unit.queued |= slots().any(|slot| slot.queued);
+        unit.preparing |= life.phase == Phase::Preparing || (life.slot.is_none() && offered.is_some());
+        if is_down || life.lingers {
+            (unit.counted, unit.begun, unit.active) = (true, true, unit.active || life.lingers);
+        }
         // A domain is done without its ignored nodes, but a node on its own is not done by being ignored.
         unit.outstanding |= summary.is_outstanding() && !(summary.is_ignored() && summary.placement.domain.is_some());
         unit.ended = unit.ended.max(summary.lifecycle.ended);

@@ -11,7 +11,7 @@ use crate::{
 /// A member with work that it cannot start.
 pub(super) fn unready_member(world: &World, rollout: &Rollout, domain: &str) -> Option<Cause> {
     let mut with_work = rollout.domain(domain).filter(|(_, it)| it.work.need != Need::Nothing && !it.has_begun());
-    with_work.find_map(|(node, member)| match (member.untolerated_taint(), world.behind(rollout, node)) {
+    with_work.find_map(|(node, member)| match (member.untolerated_taint(), world.kept_out_by(rollout, node)) {
         (Some(taint), _) => Some(Cause::MateTainted { node: node.clone(), taint: taint.clone() }),
         (None, Some(earlier)) => Some(Cause::MateBehind { node: node.clone(), by: earlier.desired.name.clone() }),
         (None, None) => None,
@@ -22,9 +22,6 @@ pub(super) fn unready_member(world: &World, rollout: &Rollout, domain: &str) -> 
 pub(crate) fn is_split(world: &World, rollout: &Rollout, node: &NodeView, summary: &NodeSummary) -> bool {
     let domain = summary.placement.domain.as_deref();
     let is_refused = |mate: &str| *mate != *node.name && rollout.wait(mate).is_some() && rollout.grant(mate).is_none();
-    let is_empty_new = summary.lifecycle.slot.as_ref().is_some_and(|slot| slot.empty_new);
-    let is_grouped = rollout.desired.spec.topology_key().is_some();
     domain.is_some_and(|domain| unready_member(world, rollout, domain).is_some())
-        || rollout.mates(summary).any(|(mate, _)| is_refused(mate))
-        || (is_grouped && !is_empty_new && world.protected_around(rollout, node, domain).is_some())
+        || (!summary.is_empty_new() && rollout.mates(summary).any(|(mate, _)| is_refused(mate)))
 }

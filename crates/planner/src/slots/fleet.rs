@@ -23,8 +23,9 @@ impl Fleet {
     pub fn promised(world: &World) -> Option<Self> {
         let mut fleet = Self::of(world)?;
         for rollout in world.rollouts() {
-            let holders = rollout.summaries().filter(|(_, it)| it.has_drain_slot()).map(|(node, _)| node);
-            let granted = rollout.grants.iter().filter(|(_, grant)| grant.slot.drains).map(|(node, _)| node);
+            let holders =
+                rollout.summaries().filter(|(_, it)| it.has_drain_slot() && !it.is_queued()).map(|(node, _)| node);
+            let granted = rollout.grants.iter().filter(|(_, grant)| grant.takes_out()).map(|(node, _)| node);
             fleet.take(holders.chain(granted));
         }
         Some(fleet)
@@ -56,7 +57,7 @@ impl Fleet {
         match unit {
             _ if nodes.iter().all(|node| self.gone.contains(*node)) || self.out.len() + cost <= limit => Ok(()),
             Unit::Domain(domain) if nodes.len() > limit => {
-                Err(Cause::DomainTooLarge { domain: domain.clone(), size: nodes.len(), limit })
+                Err(Cause::DomainTooLarge { domain: domain.into(), size: nodes.len(), limit })
             }
             _ => Err(Cause::MaxUnavailable { limit }),
         }
@@ -71,7 +72,7 @@ impl Fleet {
         let Some(mut fleet) = Self::of(world) else { return true };
         let mut units: BTreeMap<_, (u64, Vec<_>)> = BTreeMap::new();
         for rollout in world.rollouts() {
-            for (node, summary) in rollout.summaries().filter(|(_, it)| it.has_drain_slot()) {
+            for (node, summary) in rollout.summaries().filter(|(_, it)| it.has_drain_slot() && !it.is_queued()) {
                 if rollout.is_committed(summary) {
                     fleet.take([node]);
                     continue;

@@ -3,9 +3,14 @@
 mod allocate;
 pub(crate) mod batches;
 pub(crate) mod census;
+mod control_plane;
 pub(crate) mod domains;
 mod fleet;
+mod line;
 pub(crate) mod recount;
+mod room;
+mod round;
+mod stop;
 
 pub(crate) use allocate::allocate;
 pub use batches::reset_batch;

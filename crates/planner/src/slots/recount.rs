@@ -2,6 +2,7 @@
 
 use super::{
     census::{Census, Unit},
+    control_plane,
     fleet::Fleet,
 };
 use crate::{
@@ -20,5 +21,7 @@ pub(crate) fn is_surplus(world: &World, rollout: &Rollout, node: &Name, summary:
     // A slot that did not count at its grant queues behind all that did.
     let place = (!mine.begun, if mine.counted { mine.granted } else { u64::MAX }, unit);
     let ahead = count.units.iter().filter(|(other, it)| it.counted && (!it.begun, it.granted, **other) < place);
-    (count.limits(slot) && ahead.count() >= count.ceiling()) || !Fleet::still_fits(world, rollout, unit)
+    (count.limits(slot) && ahead.count() >= count.ceiling())
+        || !Fleet::still_fits(world, rollout, unit)
+        || (summary.placement.is_control_plane && control_plane::another_is_out(world, node).is_some())
 }

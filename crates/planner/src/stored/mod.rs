@@ -127,6 +127,10 @@ impl StoredState {
         });
         let mut holds: Vec<_> = troubled.collect();
         holds.sort_by_key(|hold| std::cmp::Reverse(hold.cause.ended_by()));
+        let down = self.record.casualty.iter().filter(|it| !it.ailment.is_empty());
+        let down =
+            down.map(|it| Hold { since: Some(it.since), ..Cause::Casualty { ailment: (*it.ailment).into() }.into() });
+        holds.splice(0..0, down);
         holds.extend(self.record.inherited.iter().map(|it| Hold { since: Some(it.since), ..Cause::Takeover.into() }));
         // A drain that merely goes on says less than the pods that block it.
         let is_covered = |hold: &&Hold| hold.cause == Cause::Draining { timed_out: false } && !self.blockers.is_empty();
@@ -159,9 +163,9 @@ impl StoredState {
         self.state.0.retain(|_, entry| entry.name != name);
     }
 
-    /// Whether this NodeWright has a slot, a cordon or a drain on the node, and so must see it through.
+    /// Whether this NodeWright has a slot, a cordon, a drain or a casualty on the node, and so must see it through.
     pub(crate) fn is_engaged(&self) -> bool {
-        self.cordon || self.record.slot.is_some() || self.record.outage.is_some()
+        self.cordon || self.record.slot.is_some() || self.record.outage.is_some() || self.record.casualty.is_some()
     }
 
     pub(crate) fn pass_stage(&mut self, name: &str, version: &str, stage: Stage) {

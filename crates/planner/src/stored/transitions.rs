@@ -12,7 +12,12 @@ impl StoredState {
     /// Whether the phase calls for a cordon. `node/outage.rs` places and lifts it by this alone.
     pub(crate) fn wants_cordon(&self) -> bool {
         match self.record.phase {
-            Phase::Idle | Phase::Preparing | Phase::Watched => false,
+            Phase::Idle | Phase::Watched => false,
+            // One that joins an outage keeps it open, unless its packages cannot start.
+            Phase::Preparing => {
+                self.record.slot.as_ref().is_some_and(|slot| slot.joined && slot.drains)
+                    && self.record.preflight.as_ref().is_none_or(|it| it.run.failure.is_none())
+            }
             Phase::Waiting | Phase::Draining => true,
             Phase::Changing | Phase::Verifying => self.record.outage.is_some() || self.record.has_drain_slot(),
         }
@@ -46,7 +51,7 @@ impl StoredState {
     /// -> Changing, before any eviction: the slot no longer stands for a drain, so the cordon goes.
     pub(crate) fn call_off_drain(&mut self) {
         if let Some(slot) = &mut self.record.slot {
-            (slot.drains, slot.empty_new) = (false, false);
+            (slot.drains, slot.empty_new, slot.queued) = (false, false, false);
         }
         self.enter(Phase::Changing);
     }
@@ -73,7 +78,14 @@ impl StoredState {
     pub(crate) fn abandon(&mut self) {
         self.release();
         (self.record.hold, self.record.interrupt, self.record.inherited) = (None, None, None);
+        (self.record.preflight, self.record.change, self.record.casualty) = (None, None, None);
         self.record.packages.values_mut().for_each(|package| package.run = None);
+    }
+
+    /// A person has answered a casualty, with a retry or a new spec. A node that stays down no longer counts as one.
+    pub(crate) fn excuse(&mut self) {
+        self.record.casualty = None;
+        self.record.change.iter_mut().for_each(|change| change.excused = true);
     }
 
     /// Drops what belonged to the phase before.

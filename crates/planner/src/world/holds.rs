@@ -1,7 +1,5 @@
 //! All that a node waits for, gathered from where each wait was decided.
 
-use nodewright_types::Sequencing;
-
 use super::{World, rollout::Rollout};
 use crate::{
     hold::{Cause, Hold},
@@ -25,15 +23,13 @@ impl World {
         if let (Some(earlier), false) =
             (rebooting, summary.bars.is_empty() || summary.is_ignored() || rollout.desired.is_halted())
         {
-            holds.insert(0, Cause::EarlierNodeWright { name: earlier.desired.name.clone(), everywhere: false }.into());
+            holds.insert(0, earlier.as_cause().into());
         }
-        holds.extend(summary.holds.iter().cloned());
+        holds.extend(summary.holds.iter().filter(|it| !summary.bars.contains(&it.cause)).cloned());
         if is_in_line {
             let earlier = if summary.has_begun() { None } else { self.behind(rollout, &node.name) };
-            let earlier = earlier.map(|it| Cause::EarlierNodeWright {
-                name: it.desired.name.clone(),
-                everywhere: it.desired.spec.sequencing == Sequencing::All,
-            });
+            let earlier = earlier.filter(|it| !it.is_under_way(&node.name) || rollout.wait(&node.name).is_none());
+            let earlier = earlier.map(Rollout::as_cause);
             let otherwise = match () {
                 () if node.takeover_pending => Cause::Takeover,
                 () if !self.has_config_maps(rollout) => Cause::ConfigMapMissing,
@@ -46,23 +42,9 @@ impl World {
         let is_named =
             holds.iter().any(|it| matches!(&it.cause, Cause::ProtectedPod { node: on, .. } if *on == node.name));
         if summary.work.need == Need::Drain && !summary.is_ignored() && !is_named {
-            let pod = self.protected_on(rollout, &node.name);
+            let pod = self.oldest_protected(rollout, &node.name);
             holds.extend(pod.map(|pod| Hold { since: Some(pod.created), ..pod.cause(&node.name).into() }));
         }
         holds
-    }
-
-    /// An earlier NodeWright that this one waits for on the node.
-    pub(crate) fn behind(&self, rollout: &Rollout, node: &str) -> Option<&Rollout> {
-        self.earlier_than(rollout).find(|earlier| match earlier.desired.spec.sequencing {
-            Sequencing::All => !earlier.is_complete(),
-            Sequencing::Node => earlier.summary(node).is_some_and(NodeSummary::is_outstanding),
-        })
-    }
-
-    /// The NodeWrights that go before this one, nearest first.
-    pub(crate) fn earlier_than<'a>(&'a self, rollout: &Rollout) -> impl Iterator<Item = &'a Rollout> + use<'a> {
-        let position = self.rollouts.partition_point(|other| other.rank() < rollout.rank());
-        self.rollouts[..position].iter().rev().filter(|earlier| earlier.desired.holds_later())
     }
 }

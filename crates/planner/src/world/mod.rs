@@ -3,7 +3,9 @@
 //! The [`crate::Cache`] feeds it; plans only read it. It never goes back to an older version of an object.
 
 mod holds;
+mod lost;
 mod node_wrights;
+mod order;
 mod pods;
 mod protected;
 mod refusals;
@@ -14,14 +16,18 @@ use std::{
     sync::Arc,
 };
 
+use jiff::Timestamp;
 use nodewright_types::Sequencing;
 
 pub use pods::Expired;
-pub use protected::ProtectedPod;
+pub(crate) use protected::{Busy, wake_waiting};
+pub use protected::{Notice, ProtectedPod};
+pub(crate) use rollout::Member;
 pub use rollout::{Grant, Rollout};
 
 use crate::{
     observed::{Interner, Name, NodeView, PolicyView, is_older},
+    record::Phase,
     settings::Settings,
     summary::NodeSummary,
 };
@@ -42,6 +48,8 @@ pub struct World {
     queries_so_far: u64,
     refusals: BTreeMap<Name, refusals::Refusals>,
     pub(crate) due: Due,
+    /// The time of the last dispatch. A protection ends by it, so that the allocator and the nodes agree.
+    pub(crate) clock: Timestamp,
     strings: Interner,
 }
 
@@ -67,6 +75,7 @@ impl World {
             queries_so_far: 0,
             refusals: BTreeMap::new(),
             due: Due::default(),
+            clock: Timestamp::UNIX_EPOCH,
             strings: Interner::default(),
         }
     }
@@ -105,7 +114,13 @@ impl World {
             Some(known) if known.uid != node.uid => self.forget_node(&node.name),
             Some(known) => {
                 known.resource_version.clone_from(&node.resource_version);
+                let was_reported = std::mem::replace(&mut known.reported, node.reported.clone()) != node.reported;
                 if *known == node {
+                    // Heartbeats matter only to a node that waits for a report.
+                    let is_verifying = |it: &NodeSummary| it.lifecycle.phase == Phase::Verifying;
+                    if was_reported && self.rollouts.iter().filter_map(|it| it.summary(&node.name)).any(is_verifying) {
+                        self.due.nodes.insert(node.name);
+                    }
                     return;
                 }
                 node.name = known.name.clone();
@@ -117,8 +132,8 @@ impl World {
         }
         let name = node.name.clone();
         let was_out = self.nodes.get(&name).map(NodeView::is_out);
-        if was_out != Some(node.is_out()) {
-            self.fleet_changed();
+        if was_out != Some(node.is_out()) || node.is_control_plane() {
+            self.fleet_changed(node.is_control_plane());
         }
         if self.nodes.get(&name).is_some_and(|known| known.takeover_pending != node.takeover_pending) {
             self.rollouts.iter_mut().for_each(|rollout| rollout.allocation_due = true);
@@ -132,10 +147,11 @@ impl World {
     }
 
     pub(crate) fn forget_node(&mut self, name: &str) {
-        let Some((name, _)) = self.nodes.remove_entry(name) else { return };
+        let Some((name, node)) = self.nodes.remove_entry(name) else { return };
+        self.note_loss(&node);
         self.refusals.remove(&name);
         self.follow_protected_node(&name);
-        self.fleet_changed();
+        self.fleet_changed(node.is_control_plane());
         self.reassess_node(&name, None);
     }
 
@@ -153,14 +169,15 @@ impl World {
     fn reassess(&mut self, index: usize, name: &Name) {
         let (node, rollout) = (self.nodes.get(name), &mut self.rollouts[index]);
         let summary = node.and_then(|node| NodeSummary::assess(node, &rollout.desired));
+        rollout.note_label(name, node.and_then(|node| node.labels.get_shared(rollout.desired.spec.topology_key()?)));
         let change = rollout.update(name, summary, node.is_some(), &mut self.due);
         if change.slot {
-            self.fleet_changed();
+            self.fleet_changed(false);
         }
         if change.completion_everywhere {
             self.order_changed(index);
         }
-        if change.completion_here {
+        if change.completion_here || change.outage {
             self.release_later(index, name);
         }
     }
@@ -179,7 +196,7 @@ impl World {
                 self.due.nodes.extend(rollout.engaged_mates(summary).cloned());
             }
             // A node that is held again no longer waits for what the allocator last said.
-            let is_in_line = is_grouped || rollout.wait(node).is_some() || self.behind(rollout, node).is_none();
+            let is_in_line = is_grouped || rollout.wait(node).is_some() || self.kept_out_by(rollout, node).is_none();
             if summary.wants_slot() && is_in_line {
                 self.rollouts[later].allocation_due = true;
             }
@@ -187,15 +204,15 @@ impl World {
     }
 
     /// The NodeWright became complete, or stopped being so.
-    fn order_changed(&mut self, index: usize) {
+    pub(crate) fn order_changed(&mut self, index: usize) {
         let desired = &self.rollouts[index].desired;
         if desired.spec.sequencing == Sequencing::All || desired.disabled {
             self.wake_all();
         }
     }
 
-    fn fleet_changed(&mut self) {
-        if self.settings.max_unavailable.is_some() {
+    fn fleet_changed(&mut self, in_control_plane: bool) {
+        if in_control_plane || self.settings.max_unavailable.is_some() {
             self.rollouts.iter_mut().for_each(|rollout| rollout.allocation_due = true);
         }
     }

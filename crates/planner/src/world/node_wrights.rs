@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use nodewright_types::keys;
+
 use super::{World, rollout::Rollout};
 use crate::{
     desired::Desired,
@@ -120,9 +122,10 @@ impl World {
     }
 }
 
-/// All of a NodeWright that its plans depend on, but for the stored batch state.
+/// All of a NodeWright that its plans depend on, but for what we store on it.
 fn intent(view: &NodeWrightView) -> impl PartialEq {
-    let is_ours = |key: &str| key.starts_with(nodewright_types::keys::Prefix::Current.as_str());
-    let annotations: Vec<_> = view.annotations.iter().filter(|(key, _)| is_ours(key)).collect();
+    let is_ours = |key: &str| key.starts_with(keys::Prefix::Current.as_str());
+    let annotations: Vec<_> =
+        view.annotations.iter().filter(|(key, _)| is_ours(key) && *key != keys::CHECKPOINT).collect();
     (view.generation, &view.spec, view.deleted_at, view.has_finalizer(), annotations)
 }

@@ -19,6 +19,8 @@ pub(super) struct Pods {
     /// The newest version that the watch has delivered.
     watched_through: String,
     lists: u64,
+    /// Whether a quota has refused a Pod since the last sweep.
+    pub is_quota_full: bool,
 }
 
 /// Pods that no node's plan needs any more.
@@ -119,7 +121,12 @@ impl World {
         self.due.nodes.insert(node);
     }
 
-    /// Succeeded Pods that are past their time or their number, and Pods whose node is gone.
+    /// The finished Pods have been told to give way.
+    pub(crate) fn note_sweep(&mut self) {
+        self.pods.is_quota_full = false;
+    }
+
+    /// Succeeded Pods that are past their time or their number or fill a quota, and Pods whose node is gone.
     pub fn expired_pods(&self, now: Timestamp) -> Expired<'_> {
         let mut expired = Expired::default();
         let mut succeeded = Vec::new();
@@ -134,7 +141,7 @@ impl World {
             }
         }
         succeeded.sort_by_key(|(expiry, _)| *expiry);
-        let stale = succeeded.partition_point(|(expiry, _)| *expiry <= now);
+        let stale = succeeded.partition_point(|(expiry, _)| *expiry <= now || self.pods.is_quota_full);
         let (gone, kept) = succeeded.split_at(stale.max(succeeded.len().saturating_sub(MAX_SUCCEEDED)));
         expired.pods.extend(gone.iter().map(|(_, pod)| *pod));
         expired.next = kept.first().map(|(expiry, _)| *expiry);

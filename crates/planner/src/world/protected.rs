@@ -1,14 +1,17 @@
-//! The pods that match each `podNonInterruptLabels`, by node.
+//! The pods that must end by themselves before their node is drained, and until when that holds.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use nodewright_types::selector;
+use nodewright_types::{BusyNodes, selector};
 
 use super::{Due, World, rollout::Rollout};
 use crate::{
     hold::Cause,
-    observed::{Name, NodeView, Workload},
+    observed::{Name, Workload},
+    summary::NodeSummary,
+    time,
+    work::Need,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -23,7 +26,52 @@ pub(super) struct Protected {
 pub struct ProtectedPod {
     /// `namespace/name`.
     path: Name,
+    uid: Box<str>,
+    job: Box<str>,
     pub(super) created: Timestamp,
+    ends_by: Option<Timestamp>,
+    evict_at: Option<Timestamp>,
+}
+
+/// The protected pods of a node or a domain. It sorts those that will be free soonest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Busy {
+    /// The end of time, unless each pod states its end.
+    free_at: Timestamp,
+    jobs: usize,
+}
+
+/// The warning that a protected pod gets before its eviction.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    /// The pod's namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// Its UID.
+    pub uid: String,
+    /// Where it runs.
+    pub node: Name,
+    /// When it may be evicted.
+    pub evict_at: Timestamp,
+}
+
+impl Rollout {
+    /// When `busyNodes.evictAfter` has passed.
+    pub fn evicts_at(&self) -> Option<Timestamp> {
+        let at = time::after(self.checkpoint.changed_at?, self.desired.spec.busy_nodes.as_ref()?.evict_after()?);
+        Some(time::whole_seconds(at))
+    }
+
+    fn notice(&self) -> Option<jiff::SignedDuration> {
+        self.desired.spec.busy_nodes.as_ref().and_then(BusyNodes::notice)
+    }
+
+    /// When it stops protecting a pod that was told this time. A pod that is owed a notice is safe until it has one.
+    fn protects_until(&self, told: Option<Timestamp>) -> Option<Timestamp> {
+        let at = self.evicts_at()?;
+        if self.notice().is_some() { told.filter(|told| *told >= at) } else { Some(at) }
+    }
 }
 
 impl ProtectedPod {
@@ -40,7 +88,7 @@ impl World {
     }
 
     pub(super) fn follow_protection_queries(&mut self) {
-        let queries: BTreeSet<_> = self.rollouts.iter().filter_map(|it| it.desired.protection_query.clone()).collect();
+        let queries: BTreeSet<_> = self.rollouts.iter().flat_map(|it| it.desired.protection.keys()).cloned().collect();
         self.protected.retain(|query, _| queries.contains(query));
         for query in queries {
             self.queries_so_far += 1;
@@ -51,7 +99,19 @@ impl World {
     /// Where a pod that matches a query counts, if it does.
     pub fn as_protected(&self, pod: &Workload) -> Option<(Name, ProtectedPod)> {
         let counts = !(pod.finished || pod.node.is_empty() || pod.is_package_pod(&self.settings.namespace));
-        counts.then(|| (pod.node.clone(), ProtectedPod { path: pod.path().into(), created: pod.created }))
+        counts.then(|| {
+            (
+                pod.node.clone(),
+                ProtectedPod {
+                    path: pod.path().into(),
+                    uid: pod.uid.as_str().into(),
+                    job: pod.job.as_str().into(),
+                    created: pod.created,
+                    ends_by: pod.ends_by,
+                    evict_at: pod.evict_at,
+                },
+            )
+        })
     }
 
     /// Takes in all of a query's pods.
@@ -77,91 +137,160 @@ impl World {
     fn set_protected(&mut self, query: &str, pod: &Workload, new: Option<ProtectedPod>) {
         let Some(by_node) = self.protected.get_mut(query).map(|protected| &mut protected.by_node) else { return };
         let (path, pods) = (Name::from(pod.path()), by_node.entry(pod.node.clone()).or_default());
+        let was_busy = !pods.is_empty();
         let is_same = pods.iter().find(|known| known.path == path) == new.as_ref();
         if !is_same {
             pods.retain(|known| known.path != path);
             pods.extend(new);
         }
+        let has_flipped = was_busy == pods.is_empty();
         if pods.is_empty() {
             by_node.remove(&pod.node);
         }
         if !is_same {
-            let users = self.rollouts.iter_mut().filter(|it| it.desired.protection_query.as_deref() == Some(query));
-            users.for_each(|rollout| protection_changed(rollout, &pod.node, &mut self.due));
+            self.protection_changed(&pod.node, has_flipped);
         }
     }
 
     /// A node that gains or loses its labels moves its protected pods between domains, whether it is selected or not.
     pub(super) fn follow_protected_node(&mut self, node: &Name) {
-        for index in 0..self.rollouts.len() {
-            if self.protected_on(&self.rollouts[index], node).is_some() {
-                protection_changed(&mut self.rollouts[index], node, &mut self.due);
+        if self.protected.values().any(|protected| protected.by_node.contains_key(node)) {
+            for rollout in self.rollouts.iter_mut().filter(|it| it.desired.spec.topology_key().is_some()) {
+                wake_waiting(rollout, &mut self.due);
             }
         }
     }
 
-    /// The oldest pod on the node that this NodeWright must not disturb.
-    pub(crate) fn protected_on(&self, rollout: &Rollout, node: &str) -> Option<&ProtectedPod> {
-        oldest(self.protected_by_node(rollout)?.get(node)?)
+    /// Jobs come and go far more often than a node falls idle, and only that changes who may have a slot.
+    fn protection_changed(&mut self, node: &Name, has_flipped: bool) {
+        for rollout in self.rollouts.iter_mut().filter(|it| !it.is_complete() && it.desired.spec.has_interrupts()) {
+            rollout.allocation_due |= has_flipped || rollout.evicts_at().is_some();
+            self.due.node_wrights.insert(rollout.desired.name.clone());
+            let around = rollout.domains_of(node).flat_map(|domain| rollout.hosts_of(domain)).chain([node]);
+            self.due
+                .nodes
+                .extend(around.filter(|it| rollout.summary(it).is_some_and(NodeSummary::is_engaged)).cloned());
+        }
+    }
+
+    /// This NodeWright, and each other that has a drain due on the node: one drain serves them all, so the strictest
+    /// protection applies.
+    fn protectors<'a>(&'a self, rollout: &'a Rollout, node: &'a str) -> impl Iterator<Item = &'a Rollout> {
+        let is_due = move |it: &&Rollout| {
+            let drains = |it: &NodeSummary| it.work.need == Need::Drain && !it.is_ignored();
+            it.name() != rollout.name() && it.desired.holds_later() && it.summary(node).is_some_and(drains)
+        };
+        std::iter::once(rollout).chain(self.rollouts.iter().filter(is_due))
+    }
+
+    /// The pods on the node that match this NodeWright's selectors, whether or not their time is up.
+    fn matching<'a>(&'a self, rollout: &'a Rollout, node: &'a str) -> impl Iterator<Item = &'a ProtectedPod> {
+        rollout
+            .desired
+            .protection
+            .keys()
+            .filter_map(move |query| self.protected.get(query)?.by_node.get(node))
+            .flatten()
+    }
+
+    fn still_protects(&self, rollout: &Rollout, told: Option<Timestamp>) -> bool {
+        rollout.protects_until(told).is_none_or(|until| until > self.clock)
+    }
+
+    /// The pods on the node that this NodeWright must not disturb. One may come more than once.
+    pub(crate) fn protected_on<'a>(
+        &'a self,
+        rollout: &'a Rollout,
+        node: &'a str,
+    ) -> impl Iterator<Item = &'a ProtectedPod> {
+        let of = move |it| self.matching(it, node).filter(move |pod| self.still_protects(it, pod.evict_at));
+        self.protectors(rollout, node).flat_map(of)
+    }
+
+    pub(crate) fn oldest_protected<'a>(&'a self, rollout: &'a Rollout, node: &'a str) -> Option<&'a ProtectedPod> {
+        self.protected_on(rollout, node).min_by_key(|pod| (pod.created, &pod.path))
     }
 
     /// Whether the pod must end by itself before this NodeWright drains its node.
     pub(crate) fn is_protected(&self, rollout: &Rollout, pod: &Workload) -> bool {
-        let labels = &rollout.desired.spec.pod_non_interrupt_labels;
-        let counts = !pod.finished && !pod.is_package_pod(&self.settings.namespace);
-        counts && !selector::is_empty(labels) && selector::matches(labels, |key| pod.labels.get(key))
+        let protects = |it: &Rollout| {
+            let mut selectors = it.desired.protection.values();
+            selectors.any(|labels| selector::matches(labels, |key| pod.labels.get(key)))
+                && self.still_protects(it, pod.evict_at)
+        };
+        !pod.finished
+            && !pod.is_package_pod(&self.settings.namespace)
+            && self.protectors(rollout, &pod.node).any(protects)
     }
 
-    /// A protected pod in each domain that has one. Every node with the label counts, even one that is ignored or not
-    /// selected: its job dies with its rack-mates all the same.
-    pub(crate) fn protected_domains<'a>(&'a self, rollout: &'a Rollout) -> BTreeMap<&'a str, Cause> {
-        let mut found = BTreeMap::new();
-        let Some(key) = rollout.desired.spec.topology_key() else { return found };
-        for (node, pods) in self.protected_by_node(rollout).into_iter().flatten() {
-            let granted = rollout.summary(node).and_then(|summary| summary.placement.domain.as_deref());
-            let domains = granted.into_iter().chain(self.node(node).and_then(|node| node.labels.get(key)));
-            for (domain, pod) in domains.filter_map(|domain| Some((domain, oldest(pods)?))) {
-                found.entry(domain).or_insert_with(|| pod.cause(node));
-            }
-        }
-        found
+    /// A protected pod on the node, or else in a domain that it goes down with.
+    pub(crate) fn protected_around(&self, rollout: &Rollout, node: &Name) -> Option<Cause> {
+        let mut hosts = std::iter::once(node).chain(self.hosts_beside(rollout, node));
+        hosts.find_map(|host| Some(self.oldest_protected(rollout, host)?.cause(host)))
     }
 
-    /// A protected pod on the node, in the domain that it was granted in, or in the one that its label gives it now.
-    pub(crate) fn protected_around(&self, rollout: &Rollout, node: &NodeView, granted: Option<&str>) -> Option<Cause> {
-        self.protected_on(rollout, &node.name).map(|pod| pod.cause(&node.name)).or_else(|| {
-            let mut protected = self.protected_domains(rollout);
-            granted
-                .into_iter()
-                .chain(rollout.desired.domain_of(node).map(|it| &**it))
-                .find_map(|it| protected.remove(it))
-        })
+    fn hosts_beside<'a>(&self, rollout: &'a Rollout, node: &'a Name) -> impl Iterator<Item = &'a Name> + use<'a> {
+        let goes_alone = rollout.summary(node).is_some_and(|it| it.placement.is_control_plane);
+        (!goes_alone)
+            .then(|| rollout.domains_of(node).flat_map(|domain| rollout.hosts_of(domain)))
+            .into_iter()
+            .flatten()
+    }
+
+    /// `None` if nothing protected keeps the node from being drained.
+    pub(crate) fn busy(&self, rollout: &Rollout, node: &Name) -> Option<Busy> {
+        let hosts = std::iter::once(node).chain(self.hosts_beside(rollout, node));
+        let pods: Vec<_> = hosts.flat_map(|host| self.protected_on(rollout, host)).collect();
+        let free_at = pods.iter().map(|pod| pod.ends_by.unwrap_or(Timestamp::MAX)).max()?;
+        Some(Busy { free_at, jobs: pods.iter().map(|pod| &pod.job).collect::<BTreeSet<_>>().len() })
     }
 
     pub(crate) fn knows_protected(&self, rollout: &Rollout) -> bool {
-        let query = rollout.desired.protection_query.as_ref();
-        query.and_then(|query| self.protected.get(query)).is_none_or(|protected| protected.is_listed)
+        !rollout.desired.spec.has_interrupts() || self.protected.values().all(|protected| protected.is_listed)
     }
 
-    fn protected_by_node(&self, rollout: &Rollout) -> Option<&BTreeMap<Name, Vec<ProtectedPod>>> {
-        Some(&self.protected.get(rollout.desired.protection_query.as_ref()?)?.by_node)
+    /// The protected pods that stand in the way of a drain that is due, with their nodes.
+    fn in_the_way<'a>(&'a self, rollout: &'a Rollout) -> impl Iterator<Item = (&'a Name, &'a ProtectedPod)> {
+        let is_due = |it: &NodeSummary| it.work.need == Need::Drain && it.is_member() && !it.is_ignored();
+        let nodes = rollout.summaries().filter(move |(_, it)| is_due(it));
+        nodes.flat_map(move |(node, _)| self.matching(rollout, node).map(move |pod| (node, pod)))
+    }
+
+    /// The next time at which `busyNodes.evictAfter` or its notice changes anything.
+    pub(crate) fn next_expiry(&self, rollout: &Rollout) -> Option<Timestamp> {
+        let at = rollout.evicts_at()?;
+        let notice = rollout.notice().map(|notice| time::after(at, -notice));
+        let told = self.in_the_way(rollout).filter_map(|(_, pod)| pod.evict_at);
+        told.chain(notice).chain([at]).filter(|at| *at > self.clock).min()
+    }
+
+    /// The notices that are due. A pod that started late still gets the whole of its notice.
+    pub(crate) fn notices(&self, rollout: &Rollout, now: Timestamp) -> Vec<Notice> {
+        let Some((at, notice)) = rollout.evicts_at().zip(rollout.notice()) else { return Vec::new() };
+        let evict_at = time::whole_seconds(time::after(now, notice));
+        if evict_at < at || rollout.desired.is_halted() || rollout.stop_by_casualties().is_some() {
+            return Vec::new();
+        }
+        let untold = self.in_the_way(rollout).filter(|(_, pod)| rollout.protects_until(pod.evict_at).is_none());
+        let notices = untold.filter_map(|(node, pod)| {
+            let (namespace, name) = pod.path.split_once('/')?;
+            let (namespace, name, uid) = (namespace.to_owned(), name.to_owned(), pod.uid.to_string());
+            Some((&pod.path, Notice { namespace, name, uid, node: node.clone(), evict_at }))
+        });
+        notices.collect::<BTreeMap<_, _>>().into_values().collect()
+    }
+
+    /// Notes a notice that was given, so that it is not sent again before the watch shows it.
+    pub(crate) fn note_notice(&mut self, notice: &Notice) {
+        let pods = self.protected.values_mut().filter_map(|it| it.by_node.get_mut(&notice.node)).flatten();
+        pods.filter(|pod| *pod.uid == *notice.uid).for_each(|pod| pod.evict_at = Some(notice.evict_at));
+        self.protection_changed(&notice.node, false);
     }
 }
 
-fn protection_changed(rollout: &mut Rollout, node: &Name, due: &mut Due) {
-    if rollout.is_complete() {
-        return;
-    }
+/// Has the allocator, the status and each node that waits with a slot look again.
+pub(crate) fn wake_waiting(rollout: &mut Rollout, due: &mut Due) {
     rollout.allocation_due = true;
     due.node_wrights.insert(rollout.desired.name.clone());
-    if rollout.desired.spec.topology_key().is_some() {
-        let holders = rollout.summaries().filter(|(_, summary)| summary.has_drain_slot());
-        due.nodes.extend(holders.map(|(name, _)| name.clone()));
-    } else if rollout.summary(node).is_some_and(|summary| summary.is_engaged()) {
-        due.nodes.insert(node.clone());
-    }
-}
-
-fn oldest(pods: &[ProtectedPod]) -> Option<&ProtectedPod> {
-    pods.iter().min_by_key(|pod| (pod.created, &pod.path))
+    due.nodes.extend(rollout.summaries().filter(|(_, it)| it.lifecycle.slot.is_some()).map(|(name, _)| name.clone()));
 }

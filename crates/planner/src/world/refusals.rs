@@ -37,8 +37,7 @@ impl World {
         }
         for (node_wright, is_empty) in emptiness {
             if let Some(rollout) = self.rollouts.iter_mut().find(|rollout| rollout.desired.name == *node_wright) {
-                rollout.emptiness.insert(node.clone(), *is_empty);
-                rollout.allocation_due |= is_empty;
+                rollout.allocation_due |= rollout.emptiness.insert(node.clone(), *is_empty) != Some(*is_empty);
             }
         }
     }
@@ -69,6 +68,7 @@ impl World {
     }
 
     pub(crate) fn note_pod_refused(&mut self, node: &Name, run: (u64, u32), cause: String) {
+        self.pods.is_quota_full |= cause.contains("exceeded quota");
         self.refusals.entry(node.clone()).or_default().creations.insert(run, cause);
         self.due.nodes.insert(node.clone());
     }

@@ -6,13 +6,14 @@ use std::{
 };
 
 use jiff::Timestamp;
+use nodewright_types::keys;
 
 use super::Due;
 use crate::{
     desired::Desired,
     hold::Cause,
-    observed::{Name, NodeWrightView},
-    record::Slot,
+    observed::{Name, NodeView, NodeWrightView},
+    record::{Checkpoint, Phase, Slot},
     summary::NodeSummary,
     work::Need,
 };
@@ -24,7 +25,14 @@ pub struct Rollout {
     pub desired: Arc<Desired>,
     /// The object as it is stored.
     pub view: NodeWrightView,
+    /// Read from the object at first sight. From then on this is the original, and the annotation its copy.
+    pub checkpoint: Checkpoint,
+    /// Whether Nodes that went while no operator ran have been looked for.
+    pub(crate) is_recovered: bool,
     summaries: BTreeMap<Name, NodeSummary>,
+    /// Every node that has the topology label, selected or not: by node, and by its value.
+    labels: BTreeMap<Name, Name>,
+    labelled: BTreeMap<Name, BTreeSet<Name>>,
     domains: BTreeMap<Name, BTreeSet<Name>>,
     outstanding: usize,
     /// Slots that count already, though their Nodes do not show them yet.
@@ -32,6 +40,10 @@ pub struct Rollout {
     /// The nodes that want a slot and have no grant.
     unserved: BTreeSet<Name>,
     pub(crate) waits: BTreeMap<Name, Cause>,
+    /// The nodes at the front of the line, which run their preflight ahead of their slots.
+    pub(crate) next_up: BTreeSet<Name>,
+    /// Whether its auto-taint leaves evicted pods nowhere to go.
+    pub(crate) taint_gives_way: bool,
     /// For waiting nodes behind the runtime-required taint, whether they serve nothing.
     pub(crate) emptiness: BTreeMap<Name, bool>,
     /// Why its ConfigMaps cannot be created.
@@ -47,14 +59,23 @@ pub struct Rollout {
 pub struct Grant {
     /// Shared by the grants that were made together.
     pub id: u64,
-    /// What is offered.
-    pub slot: Slot,
+    /// What is offered, in place of any slot that the node has. `None` recalls that slot.
+    pub slot: Option<Slot>,
+}
+
+impl Grant {
+    /// Whether it takes the node out, and more than into the queue.
+    pub(crate) fn takes_out(&self) -> bool {
+        self.slot.as_ref().is_some_and(|slot| slot.drains && !slot.queued)
+    }
 }
 
 /// What an update means for other NodeWrights.
 #[derive(Default)]
 pub(super) struct Change {
     pub slot: bool,
+    /// Whether others may now join its outage, or no longer.
+    pub outage: bool,
     pub completion_here: bool,
     pub completion_everywhere: bool,
 }
@@ -64,9 +85,16 @@ pub(crate) type Member<'a> = (&'a Name, &'a NodeSummary);
 
 impl Rollout {
     pub(crate) fn new(desired: Desired, view: NodeWrightView) -> Self {
+        let checkpoint = view.annotations.get(keys::CHECKPOINT).and_then(|json| serde_json::from_str(json).ok());
         Self {
             desired: Arc::new(desired),
             view,
+            checkpoint: checkpoint.unwrap_or_default(),
+            is_recovered: false,
+            labels: BTreeMap::new(),
+            labelled: BTreeMap::new(),
+            next_up: BTreeSet::new(),
+            taint_gives_way: false,
             summaries: BTreeMap::new(),
             domains: BTreeMap::new(),
             outstanding: 0,
@@ -105,10 +133,31 @@ impl Rollout {
         self.summaries().filter(|(_, summary)| summary.is_member())
     }
 
-    /// The members of a domain, leaving out ignored nodes.
+    /// The members of a domain, leaving out the nodes that it goes on without.
     pub(crate) fn domain<'a>(&'a self, domain: &str) -> impl Iterator<Item = Member<'a>> + use<'a> {
         let nodes = self.domains.get(domain).into_iter().flatten().filter_map(|it| self.summaries.get_key_value(it));
-        nodes.filter(|(_, summary)| summary.is_member() && !summary.is_ignored())
+        nodes.filter(|(_, summary)| summary.is_member() && !summary.is_ignored() && !summary.is_absent())
+    }
+
+    /// Every node that goes down with a domain, even one that is ignored or not selected: its job dies all the same.
+    pub(crate) fn hosts_of<'a>(&'a self, domain: &str) -> impl Iterator<Item = &'a Name> + use<'a> {
+        static NONE: BTreeSet<Name> = BTreeSet::new();
+        self.labelled.get(domain).unwrap_or(&NONE).union(self.domains.get(domain).unwrap_or(&NONE))
+    }
+
+    /// The domains that the node's jobs hold up: the one that its label gives, and the one that it was granted in.
+    pub(crate) fn domains_of(&self, node: &str) -> impl Iterator<Item = &Name> {
+        let (granted, labelled) =
+            (self.summary(node).and_then(|it| it.placement.domain.as_ref()), self.labels.get(node));
+        granted.into_iter().chain(labelled.filter(|it| Some(*it) != granted))
+    }
+
+    pub(super) fn note_label(&mut self, node: &Name, domain: Option<&Name>) {
+        let before = match domain {
+            Some(domain) => self.labels.insert(node.clone(), domain.clone()),
+            None => self.labels.remove(node),
+        };
+        move_between(&mut self.labelled, node, before.as_ref(), domain);
     }
 
     /// The members of a node's domain, itself included. None if it has no domain.
@@ -124,24 +173,30 @@ impl Rollout {
     /// grant. A mate that has been stuck for days commits nobody.
     pub(crate) fn is_committed(&self, summary: &NodeSummary) -> bool {
         let granted_at = summary.lifecycle.slot.as_ref().map(|slot| slot.since);
-        let has_begun = |(_, mate): Member| mate.lifecycle.slot.is_some() && mate.lifecycle.outage_began >= granted_at;
-        summary.has_begun() || (summary.has_drain_slot() && self.mates(summary).any(has_begun))
+        let has_begun = |(_, mate): Member| {
+            mate.lifecycle.slot.is_some() && !mate.is_empty_new() && mate.lifecycle.outage_began >= granted_at
+        };
+        summary.has_begun() || (summary.has_drain_slot() && !summary.is_queued() && self.mates(summary).any(has_begun))
     }
 
     /// The mates that a drained node's interrupt waits for. Each begins only on a fresh read of its own pods, so a job
     /// on one is safe however far the watch of protected pods lags. An empty new node is no part of that job.
     pub(crate) fn undrained_beside<'a>(&'a self, node: &str, summary: &NodeSummary) -> Vec<&'a Name> {
-        let is_empty_new = summary.lifecycle.slot.as_ref().is_some_and(|slot| slot.empty_new);
-        self.at_work_beside(node, summary, |mate| !is_empty_new && mate.work.need == Need::Drain && !mate.has_begun())
+        self.at_work_beside(node, summary, |mate| mate.work.need == Need::Drain && !mate.has_begun())
     }
 
-    /// The mates that a finished node's return to service waits for.
+    /// The mates that a finished node's return to service waits for. Not those that came later, or a domain that keeps
+    /// growing would keep its nodes for ever.
     pub(crate) fn changing_beside<'a>(&'a self, node: &str, summary: &NodeSummary) -> Vec<&'a Name> {
-        self.at_work_beside(node, summary, |mate| mate.work.need != Need::Nothing)
+        let came_with_it =
+            |it: &NodeSummary| it.lifecycle.slot.as_ref().map(|it| it.since) <= summary.lifecycle.outage_began;
+        self.at_work_beside(node, summary, |mate| mate.work.need != Need::Nothing && came_with_it(mate))
     }
 
     fn at_work_beside(&self, node: &str, summary: &NodeSummary, test: impl Fn(&NodeSummary) -> bool) -> Vec<&Name> {
-        let is_at_work = |mate: &NodeSummary| summary.has_begun() && mate.has_drain_slot() && !mate.lifecycle.failed;
+        let is_at_work = |mate: &NodeSummary| {
+            summary.has_begun() && !summary.is_empty_new() && mate.has_drain_slot() && !mate.lifecycle.failed
+        };
         let mates = self.mates(summary).filter(|(name, mate)| ***name != *node && is_at_work(mate) && test(mate));
         mates.map(|(name, _)| name).collect()
     }
@@ -181,7 +236,32 @@ impl Rollout {
 
     /// Whether it is done with all its nodes.
     pub fn is_complete(&self) -> bool {
-        self.outstanding == 0
+        self.outstanding == 0 && !self.checkpoint.holds_completion()
+    }
+
+    /// Why the node may not begin, if the rollout or this compartment has stopped. A host that has been changed already
+    /// may finish.
+    pub(crate) fn stop(&self, node: &str, summary: &NodeSummary, compartment: &str) -> Option<Cause> {
+        let checkpoint = &self.checkpoint;
+        let has_rebooted = checkpoint.lost.get(node).is_some_and(|lost| !lost.rebooted.is_empty());
+        match () {
+            () if summary.has_begun() || summary.lifecycle.is_changing || has_rebooted => None,
+            () if checkpoint.stopped.contains(compartment) => Some(Cause::Stopped { compartment: compartment.into() }),
+            () => self.stop_by_casualties(),
+        }
+    }
+
+    pub(crate) fn stop_by_casualties(&self) -> Option<Cause> {
+        let nodes = &self.checkpoint.stopped_by;
+        (!nodes.is_empty()).then(|| Cause::Casualties { nodes: nodes.join(", ").into() })
+    }
+
+    /// Whether our auto-taint found the node already in the cluster, and so probably serving.
+    pub(crate) fn tainted_in_service(&self, node: &NodeView) -> bool {
+        let marker = keys::auto_taint(&self.desired.settings.runtime_required_taint.key);
+        node.created < self.view.created
+            && node.annotations.contains(&marker)
+            && !node.labels.contains(keys::BOOTSTRAPPED)
     }
 
     pub(super) fn update(&mut self, node: &Name, new: Option<NodeSummary>, node_exists: bool, due: &mut Due) -> Change {
@@ -203,7 +283,7 @@ impl Rollout {
         let unrelated = NodeSummary::default();
         let now = new.as_ref().unwrap_or(&unrelated);
         self.outstanding = self.outstanding + usize::from(now.is_outstanding()) - usize::from(old.is_outstanding());
-        self.move_between_domains(node, old.placement.domain.as_ref(), now.placement.domain.as_ref());
+        move_between(&mut self.domains, node, old.placement.domain.as_ref(), now.placement.domain.as_ref());
         if !(now.wants_slot() && now.placement.is_new) {
             self.emptiness.remove(node);
         }
@@ -212,7 +292,10 @@ impl Rollout {
             due.nodes.extend(self.engaged_mates(&old).chain(self.engaged_mates(now)).cloned());
         }
         let change = Change {
-            slot: old.has_drain_slot() != now.has_drain_slot(),
+            slot: (old.has_drain_slot(), old.is_queued()) != (now.has_drain_slot(), now.is_queued()),
+            outage: (old.has_begun(), old.lifecycle.failed) != (now.has_begun(), now.lifecycle.failed)
+                || old.lifecycle.slot.as_ref().is_some_and(|it| it.joined)
+                    != now.lifecycle.slot.as_ref().is_some_and(|it| it.joined),
             completion_here: old.is_outstanding() != now.is_outstanding(),
             completion_everywhere: was_complete != self.is_complete(),
         };
@@ -221,33 +304,33 @@ impl Rollout {
     }
 
     fn settle_grant(&mut self, node: &Name, summary: Option<&NodeSummary>, node_exists: bool, due: &mut Due) {
-        let Some(Grant { id, slot }) = self.grants.get(node) else { return };
-        let (id, drains) = (*id, slot.drains);
+        let Some((id, drains)) = self.grants.get(node).map(|grant| (grant.id, grant.takes_out())) else { return };
         let is_acknowledged = summary.is_some_and(|it| it.lifecycle.granted >= id || it.is_unreadable());
         if node_exists && !is_acknowledged && self.desired.fault.is_none() {
             return;
         }
         self.grants.remove(node);
-        self.allocation_due |= summary.is_none_or(|summary| summary.lifecycle.slot.is_none());
+        self.allocation_due = true;
+        due.nodes.extend(summary.into_iter().flat_map(|it| self.engaged_mates(it)).cloned());
         // Drains wait until every cordon of their batch is stored.
         if drains && !self.grants.values().any(|other| other.id == id) {
-            let waiting = self.summaries().filter(|(_, it)| it.has_drain_slot() && !it.has_begun());
+            let waiting = self.summaries().filter(|(_, it)| it.has_drain_slot() && !it.is_queued() && !it.has_begun());
             due.nodes.extend(waiting.map(|(name, _)| name.clone()));
         }
     }
+}
 
-    fn move_between_domains(&mut self, node: &Name, from: Option<&Name>, to: Option<&Name>) {
-        if from == to {
-            return;
-        }
-        if let Some(from) = from
-            && self.domains.get_mut(from).is_some_and(|members| members.remove(node) && members.is_empty())
-        {
-            self.domains.remove(from);
-        }
-        if let Some(to) = to {
-            self.domains.entry(to.clone()).or_default().insert(node.clone());
-        }
+fn move_between(domains: &mut BTreeMap<Name, BTreeSet<Name>>, node: &Name, from: Option<&Name>, to: Option<&Name>) {
+    if from == to {
+        return;
+    }
+    if let Some(from) = from
+        && domains.get_mut(from).is_some_and(|members| members.remove(node) && members.is_empty())
+    {
+        domains.remove(from);
+    }
+    if let Some(to) = to {
+        domains.entry(to.clone()).or_default().insert(node.clone());
     }
 }
 
@@ -256,5 +339,6 @@ fn place_in_line(it: &NodeSummary) -> impl PartialEq {
     let life = &it.lifecycle;
     let progress =
         (it.is_complete(), it.has_begun(), it.waits_for_protected_pod(), life.failed, life.cordon, life.ended);
-    (progress, &life.slot, &it.placement, &it.bars, it.work.need)
+    let preparation = (life.phase == Phase::Preparing, life.is_preflighting, life.changed, it.is_blocked_by_budget());
+    (progress, preparation, life.lingers, &life.casualty, &life.slot, &it.placement, &it.bars, it.work.need)
 }

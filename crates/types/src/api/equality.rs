@@ -34,6 +34,12 @@ impl NodeWrightSpec {
         if let Some(gate) = &mut spec.return_to_service {
             limit(&mut gate.soak);
             limit(&mut gate.timeout);
+            gate.watch.iter_mut().for_each(length);
+            gate.conditions.iter_mut().for_each(|it| _ = it.since_boot.take_if(|since_boot| *since_boot));
+        }
+        if let Some(busy) = &mut spec.busy_nodes {
+            limit(&mut busy.evict_after);
+            limit(&mut busy.notice);
         }
         for window in &mut spec.maintenance_windows {
             length(&mut window.duration);

@@ -1,14 +1,17 @@
 //! The custom resources. Doc comments on their fields become the descriptions in the CRDs and the API reference.
 
+mod busy_nodes;
 mod enums;
 mod equality;
 mod kinds;
 pub mod node_state;
 mod package;
 mod policy;
+mod return_to_service;
 mod spec;
 mod status;
 
+pub use busy_nodes::BusyNodes;
 pub use enums::{InterruptType, Sequencing, Stage, State, Status, UnknownValue};
 pub use kinds::{DeploymentPolicy, LegacyDeploymentPolicy, NodeWright, Skyhook};
 pub use node_state::{NodeState, PackageStatus};
@@ -17,9 +20,10 @@ pub use policy::{
     Budget, Compartment, DEFAULT_COMPARTMENT, DefaultCompartment, DeploymentPolicySpec, ExponentialStrategy,
     FixedStrategy, Growth, LinearStrategy, Strategy, StrategySettings,
 };
+pub use return_to_service::{RequiredCondition, ReturnToService};
 pub use spec::{
     DEFAULT_PRIORITY, DeploymentPolicyOptions, DrainConfig, DrainSettings, InterruptionBudget, MAX_PACKAGES,
-    MaintenanceWindow, NodeWrightSpec, RequiredCondition, ReturnToService,
+    MaintenanceWindow, NodeWrightSpec,
 };
 pub use status::{BatchState, CompartmentStatus, NodeWrightStatus};
 

@@ -7,7 +7,7 @@ use k8s_openapi::{api::core::v1::Toleration, apimachinery::pkg::apis::meta::v1::
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DeploymentPolicySpec, Package, Sequencing, is_default, size};
+use super::{BusyNodes, DeploymentPolicySpec, Package, ReturnToService, Sequencing, is_default, size};
 use crate::duration::GoDuration;
 
 /// The most packages in a NodeWright. Their state shares the 256 KiB of a Node's annotations.
@@ -47,8 +47,8 @@ pub struct NodeWrightSpec {
     pub sequencing: Sequencing,
 
     /// How many nodes may be worked on at once. With neither this nor `deploymentPolicy`, work that needs a drain takes
-    /// 10% of the selected nodes at a time (at least one), and other work goes to all of them at once. So do empty
-    /// nodes behind the runtime-required taint.
+    /// 10% of the selected nodes at a time (at least one). Other work goes to one node, then to 10%, then to the rest.
+    /// Empty nodes behind the runtime-required taint wait for neither.
     #[serde(skip_serializing_if = "is_default")]
     pub interruption_budget: InterruptionBudget,
 
@@ -89,13 +89,22 @@ pub struct NodeWrightSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topology_key: Option<String>,
 
-    /// What must hold after the last stage before a drained node is uncordoned, besides being Ready.
+    /// What must hold after the last stage before a node counts as finished and is uncordoned, besides being Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub return_to_service: Option<ReturnToService>,
 
     /// When a drain may start. A node that has begun to drain goes on to the end. With no window, any time will do.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub maintenance_windows: Vec<MaintenanceWindow>,
+
+    /// How nodes that run protected pods get their turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub busy_nodes: Option<BusyNodes>,
+
+    /// Share one reboot with the node's other NodeWrights that have the same `priority` and also set this. Their stages
+    /// then run in order before it, and side by side after it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub share_interrupts: bool,
 }
 
 impl NodeWrightSpec {
@@ -251,58 +260,6 @@ impl Default for DrainSettings {
     fn default() -> Self {
         NodeWrightSpec::default().drain()
     }
-}
-
-/// What must hold before a drained node is uncordoned.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct ReturnToService {
-    /// Resources, such as `nvidia.com/gpu`, that must be back at the amount that the node had before its drain.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub allocatable: Vec<String>,
-
-    /// Node conditions that must hold, such as those set by node-problem-detector.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub conditions: Vec<RequiredCondition>,
-
-    /// For how long all of that must hold without a break, such as `5m`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub soak: Option<GoDuration>,
-
-    /// How long to wait before the node is `erroring`. It still completes if it recovers later. Unset or `0` means no
-    /// limit.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub timeout: Option<GoDuration>,
-}
-
-impl ReturnToService {
-    /// Zero when unset.
-    pub fn soak(&self) -> SignedDuration {
-        self.soak.as_ref().and_then(GoDuration::positive).unwrap_or_default()
-    }
-
-    /// `None` is no limit.
-    pub fn timeout(&self) -> Option<SignedDuration> {
-        self.timeout.as_ref().and_then(GoDuration::positive)
-    }
-}
-
-/// A Node condition and the status that it must have.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct RequiredCondition {
-    /// The condition's type, such as `KernelDeadlock`.
-    #[serde(rename = "type")]
-    #[schemars(length(min = 1))]
-    pub type_: String,
-
-    /// The status that it must have. Quote it in YAML.
-    #[schemars(extend("enum" = RequiredCondition::STATUSES))]
-    pub status: String,
-}
-
-impl RequiredCondition {
-    /// What a condition's status can be.
-    pub const STATUSES: [&'static str; 3] = ["True", "False", "Unknown"];
 }
 
 /// A recurring period in which drains may start.

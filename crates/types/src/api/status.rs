@@ -141,4 +141,8 @@ pub struct BatchState {
     /// Marks which nodes' results have been judged. A reset leaves it alone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evaluated_through: Option<i64>,
+
+    /// A digest of the packages that these batches roll out. When it changes, they start over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<i64>,
 }

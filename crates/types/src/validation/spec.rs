@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Toleration;
 
 use super::{Context, MAX_PACKAGES, MAX_WINDOWS, Report, dependency_faults, package};
 use crate::{
-    MaintenanceWindow, NodeWrightSpec, RequiredCondition, ReturnToService, keys, selector, syntax,
+    BusyNodes, MaintenanceWindow, NodeWrightSpec, RequiredCondition, ReturnToService, keys, selector, syntax,
     taint::{self, or_empty},
     text::quoted,
     window,
@@ -27,6 +27,7 @@ pub fn node_wright(name: &str, spec: &NodeWrightSpec, context: &Context) -> Repo
     if let Some(gate) = &spec.return_to_service {
         return_to_service(&mut report, gate);
     }
+    spec.busy_nodes.iter().for_each(|busy| busy_nodes(&mut report, busy));
     maintenance_windows(&mut report, &spec.maintenance_windows);
     if report.within_limit("spec.packages", spec.packages.len(), MAX_PACKAGES, "packages") {
         for (name, it) in &spec.packages {
@@ -102,7 +103,7 @@ fn return_to_service(report: &mut Report, gate: &ReturnToService) {
         }
     }
     let mut wanted = std::collections::BTreeMap::new();
-    for (index, RequiredCondition { type_, status }) in gate.conditions.iter().enumerate() {
+    for (index, RequiredCondition { type_, status, .. }) in gate.conditions.iter().enumerate() {
         let path = format!("{path}.conditions[{index}]");
         if type_.is_empty() {
             report.refuse(&format!("{path}.type"), "must not be empty");
@@ -114,10 +115,26 @@ fn return_to_service(report: &mut Report, gate: &ReturnToService) {
             report.refuse(&path, format!("{} is already required to have another status", quoted(type_)));
         }
     }
+    report.check_duration(path, "watch", gate.watch.as_ref());
     report.check_duration(path, "soak", gate.soak.as_ref());
     report.check_duration(path, "timeout", gate.timeout.as_ref());
     if gate.timeout().is_some_and(|timeout| timeout <= gate.soak()) {
         report.warn(&format!("{path}.timeout"), "is no longer than soak, so a healthy node may read erroring");
+    }
+}
+
+fn busy_nodes(report: &mut Report, busy: &BusyNodes) {
+    let path = "spec.busyNodes";
+    if busy.queue.is_some() && busy.queue().is_none() {
+        report.refuse(&format!("{path}.queue"), "must be a count from 0, or a percentage from 0% to 100%");
+    }
+    report.check_duration(path, "evictAfter", busy.evict_after.as_ref());
+    report.check_duration(path, "notice", busy.notice.as_ref());
+    if busy.notice().is_some() && busy.evict_after().is_none() {
+        report.warn(&format!("{path}.notice"), "has no effect without evictAfter");
+    }
+    if busy.evict_after.as_ref().is_some_and(|it| it.parse().is_ok_and(|it| it.is_zero())) {
+        report.warn(&format!("{path}.evictAfter"), "0 means never; to evict at once, protect no pods");
     }
 }
 

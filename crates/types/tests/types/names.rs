@@ -38,7 +38,7 @@ proptest! {
         assert_distinct(
             mixes.collect(),
             |&([resource, package, version, node], stage, run, attempt)| {
-                names::pod(&PodName { resource, package, version, stage, node, run, attempt })
+                names::pod(&PodName { resource, package, version, stage: stage.as_str(), node, run, attempt })
             },
             syntax::is_dns_label,
         );

@@ -92,7 +92,12 @@ impl Exposure {
     /// Says that no node is missing. Until then, only what more nodes could not disprove is reported.
     pub fn finish(&mut self) {
         self.cache.dispatch(Timestamp::UNIX_EPOCH);
-        let nodes = self.cache.world().rollouts().iter().flat_map(|it| it.members().map(|(node, _)| it.grant(node)));
+        let nodes = self
+            .cache
+            .world()
+            .rollouts()
+            .iter()
+            .flat_map(|it| it.members().map(|(node, _)| it.grant(node).and_then(|it| it.slot.as_ref())));
         self.takes_all = Some(self.selected > 1 && nodes.flatten().count() == self.selected);
         self.finished = true;
     }

@@ -101,6 +101,27 @@ spec:
                   Put the runtime-required taint on selected nodes that no NodeWright has ever
                   touched. Takes effect only with `runtimeRequired`.
                 type: boolean
+              busyNodes:
+                description: How nodes that run protected pods get their turn.
+                properties:
+                  evictAfter:
+                    description: >-
+                      This long after the change was made, such as `168h`, protected pods are evicted
+                      like any other, within the budget. Unset means never.
+                    type: string
+                  notice:
+                    description: >-
+                      This long before that, each such pod gets an event and the annotation
+                      `nodewright.nvidia.com/evict-at`. A pod that starts later still gets the whole notice.
+                    type: string
+                  queue:
+                    description: >-
+                      A count, or a percentage such as `100%`, of nodes (or domains) that may be
+                      cordoned beyond the budget while protected pods run on every one of their nodes. They
+                      lose no capacity, so they hold no slot and do not count to `MAX_UNAVAILABLE`.
+                      One that falls idle takes a slot, or else is uncordoned and goes first next time.
+                    x-kubernetes-int-or-string: true
+                type: object
               deploymentPolicy:
                 description: >-
                   The name of a DeploymentPolicy in the same API group that paces the rollout, in
@@ -162,8 +183,8 @@ spec:
                 description: >-
                   How many nodes may be worked on at once. With neither this nor
                   `deploymentPolicy`, work that needs a drain takes 10% of the selected nodes at a time (at least
-                  one), and other work goes to all of them at once. So do empty nodes behind the
-                  runtime-required taint.
+                  one). Other work goes to one node, then to 10%, then to the rest. Empty nodes
+                  behind the runtime-required taint wait for neither.
                 properties:
                   count:
                     description: A number of nodes. 0 counts as 1.
@@ -551,13 +572,13 @@ spec:
                 type: integer
               returnToService:
                 description: >-
-                  What must hold after the last stage before a drained node is uncordoned,
-                  besides being Ready.
+                  What must hold after the last stage before a node counts as finished and is
+                  uncordoned, besides being Ready.
                 properties:
                   allocatable:
                     description: >-
                       Resources, such as `nvidia.com/gpu`, that must be back at the amount that the
-                      node had before its drain.
+                      node had before the change.
                     items:
                       type: string
                     type: array
@@ -566,6 +587,12 @@ spec:
                     items:
                       description: A Node condition and the status that it must have.
                       properties:
+                        sinceBoot:
+                          description: >-
+                            After a reboot, count the condition only once it has been reported since that
+                            boot. Set it to false for a reporter that writes only when the status changes.
+                            Unset means true.
+                          type: boolean
                         status:
                           description: The status that it must have. Quote it in YAML.
                           enum:
@@ -589,6 +616,11 @@ spec:
                     description: >-
                       How long to wait before the node is `erroring`. It still completes if it
                       recovers later. Unset or `0` means no limit.
+                    type: string
+                  watch:
+                    description: >-
+                      For how long after its last stage a node that goes NotReady still counts as a
+                      casualty of the change. Watching a healthy node delays nothing. Unset means `15m`.
                     type: string
                 type: object
               runtimeRequired:
@@ -615,6 +647,12 @@ spec:
                 description: >-
                   Run one package at a time on each node. Otherwise packages that do not depend
                   on each other run side by side.
+                type: boolean
+              shareInterrupts:
+                description: >-
+                  Share one reboot with the node's other NodeWrights that have the same
+                  `priority` and also set this. Their stages then run in order before it, and side by side
+                  after it.
                 type: boolean
               topologyKey:
                 description: >-
@@ -663,6 +701,12 @@ spec:
                           type: boolean
                         lastBatchSize:
                           description: The size of the last batch.
+                          format: int64
+                          type: integer
+                        revision:
+                          description: >-
+                            A digest of the packages that these batches roll out. When it changes, they
+                            start over.
                           format: int64
                           type: integer
                         shouldStop:
