@@ -44,12 +44,27 @@ impl Cluster {
 
     /// Starts kube-controller-manager, for garbage collection, disruption budgets, ReplicaSets and Jobs.
     pub fn start_controllers(&self) {
+        self.start_controllers_and(&[]);
+    }
+
+    /// With more of its controllers, such as `resourcequota`.
+    pub fn start_controllers_and(&self, more: &[&str]) {
+        let controllers = [&[CONTROLLERS], more].concat().join(",");
         self.controllers.lock().get_or_insert_with(|| {
             let mut command = isolated(tool("kube-controller-manager"));
             command.arg("--kubeconfig").arg(self.kubeconfig_for(&self.plane.tokens.controllers)).env("GOGC", "400");
-            command.args(["--leader-elect=false", "--secure-port=0", "--controllers", CONTROLLERS]);
+            command.args(["--leader-elect=false", "--secure-port=0", "--controllers", &controllers]);
             self.spawn(command)
         });
+    }
+
+    /// Starts kube-scheduler, which runs until the result is dropped.
+    #[must_use]
+    pub fn start_scheduler(&self) -> Process {
+        let mut command = isolated(tool("kube-scheduler"));
+        command.arg("--kubeconfig").arg(self.kubeconfig_for(&self.plane.tokens.controllers));
+        command.args(["--leader-elect=false", "--secure-port=0"]);
+        self.spawn(command)
     }
 
     /// Prepares a replica of the operator.

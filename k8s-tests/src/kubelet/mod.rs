@@ -172,6 +172,20 @@ impl Kubelet {
         self.0.spawn(Arc::clone(&self.0).reboot(cause, oneshot::channel().1));
     }
 
+    /// The node dies, and stays down until the rule that this returns is released. Then it boots.
+    pub fn power_off(&self, node: &str) -> Rule {
+        let rule = self.hold_reboot(on().node(node).times(1));
+        self.reboot(node);
+        crate::wait::until("the node to go down", || if rule.hits() > 0 { Ok(()) } else { Err("it is up".to_owned()) });
+        rule
+    }
+
+    /// Posts one of a node's conditions, as a health checker does.
+    pub fn report_condition(&self, node: &str, kind: &str, status: &str, time: &str) {
+        let condition = json!({"type": kind, "status": status, "lastHeartbeatTime": time, "lastTransitionTime": time});
+        block_on(self.0.patch_node_status(node, json!({"conditions": [condition]})));
+    }
+
     /// Posts a node's periodic status, in which only the heartbeat time changes.
     pub fn heartbeat(&self, node: &str) {
         block_on(

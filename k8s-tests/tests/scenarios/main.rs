@@ -12,5 +12,6 @@ mod lifecycle;
 mod ops;
 mod plugin;
 mod replay;
+mod safety;
 mod stored;
 mod webhooks;

@@ -17,10 +17,10 @@ use k8s_tests::api::text;
 use k8s_tests::prelude::*;
 
 /// The NodeWright of any story that needs just one.
-const OS: &str = "os";
+pub const OS: &str = "os";
 
 /// A cluster with these many nodes and a running operator.
-fn start(nodes: usize) -> (Cluster, Vec<String>) {
+pub fn start(nodes: usize) -> (Cluster, Vec<String>) {
     let cluster = Cluster::start();
     let nodes = cluster.add_nodes(nodes);
     cluster.start_operator();
@@ -28,21 +28,21 @@ fn start(nodes: usize) -> (Cluster, Vec<String>) {
 }
 
 /// `base` with a merge patch applied.
-fn with(mut base: Value, patch: Value) -> Value {
+pub fn with(mut base: Value, patch: Value) -> Value {
     json_patch::merge(&mut base, &patch);
     base
 }
 
-fn plain(more: Value) -> Value {
+pub fn plain(more: Value) -> Value {
     with(package("1.0.0"), more)
 }
 
-fn rebooting(more: Value) -> Value {
+pub fn rebooting(more: Value) -> Value {
     with(plain(json!({"interrupt": {"type": "reboot"}})), more)
 }
 
 /// A spec whose one package, `kernel`, reboots one node at a time.
-fn one_at_a_time(more: Value) -> Value {
+pub fn one_at_a_time(more: Value) -> Value {
     with(json!({"interruptionBudget": {"count": 1}, "packages": {"kernel": rebooting(json!({}))}}), more)
 }
 
@@ -57,7 +57,7 @@ fn training(node: &str) -> Workload {
 const INSTALL_WITH_INTERRUPT: [&str; 4] = ["apply", "config", "interrupt", "post-interrupt"];
 
 /// Steps that many stories share.
-trait Steps {
+pub trait Steps {
     fn edit(&self, spec: Value);
     fn edit_package(&self, name: &str, patch: Value);
     fn wait_hit(&self, rule: &Rule, times: usize);
