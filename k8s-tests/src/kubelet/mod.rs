@@ -55,7 +55,7 @@ impl Run {
 
     /// Whether it calls the agent. The Go operator ends its pods with `done` or `pause`.
     fn is_work(&self) -> bool {
-        !matches!(self.stage.as_str(), "" | "copy" | "done" | "pause")
+        !matches!(self.stage.as_str(), "" | "copy" | "preflight" | "done" | "pause")
     }
 
     fn never_exits(&self) -> bool {

@@ -143,7 +143,7 @@ impl Rules {
         let rules = self.0.lock();
         let rule = rules.iter().find(|rule| {
             let State { matching, released, .. } = &*rule.0;
-            // Unless it says `copy`, a hold or a failure is meant for the package's own work.
+            // Unless it says `copy` or `preflight`, a hold or a failure is meant for the package's own work.
             let skips_copy = matches!(action, Action::Hold | Action::Fail) && !matching.names_a_stage();
             rule.0.action == action
                 && !released.load(SeqCst)
