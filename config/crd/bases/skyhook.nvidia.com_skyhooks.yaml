@@ -665,6 +665,8 @@ spec:
             - message: deploymentPolicy and interruptionBudget are mutually exclusive
               rule: "!has(self.deploymentPolicy) || size(self.deploymentPolicy) == 0 || !has(self.interruptionBudget) || !(has(self.interruptionBudget.percent) || has(self.interruptionBudget.count))"
           status:
+            default:
+              observedGeneration: -1
             description: >-
               The rollout as the operator last saw it. The record of progress is on the
               Nodes; in a very large cluster the per-node maps here list only unfinished nodes.
@@ -901,7 +903,7 @@ spec:
               observedGeneration:
                 description: The `metadata.generation` that this status describes.
                 format: int64
-                minimum: 0
+                minimum: -1
                 type: integer
               packageList:
                 default: ""

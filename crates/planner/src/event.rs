@@ -40,6 +40,7 @@ impl EventKind {
     pub(crate) const ATTEMPT_FAILED: Self = Self::on_node("Apply", "UpdateNodeState").warning();
     pub(crate) const GAVE_UP: Self = Self::on_both("State", "JobFailed").warning();
     pub(crate) const CANNOT_PULL: Self = Self::on_both("Apply", "ImagePullFailed").warning();
+    pub(crate) const NO_UPGRADE_STEPS: Self = Self::on_both("NoUpgradeSteps", "Upgrade").warning();
     pub(crate) const DRAINING: Self = Self::on_node("Drain", "DrainNode");
     pub(crate) const DRAIN_TIMEOUT: Self = Self::on_both("Drain", "DrainTimeout").warning();
     pub(crate) const PROTECTED_PODS: Self = Self::on_both("Drain", "NonInterruptPodsRunning").warning();

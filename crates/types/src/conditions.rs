@@ -56,6 +56,10 @@ pub const NOT_BACK_IN_SERVICE: &str = "NotBackInService";
 pub const CASUALTIES: &str = "Casualties";
 /// Another operator has claimed a node.
 pub const NODES_HELD: &str = "NodesHeld";
+/// For kstatus: the rollout is working, or waits for something that ends by itself.
+pub const RECONCILING: &str = "Reconciling";
+/// For kstatus: the rollout gets no further until a person acts.
+pub const STALLED: &str = "Stalled";
 /// Counts the nodes whose wait has no condition of its own, by cause.
 pub const WAITING: &str = "Waiting";
 

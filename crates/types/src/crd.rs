@@ -17,6 +17,8 @@ const POLICY: &str = "How fast the rollouts that name this policy go: groups of 
 pub fn all() -> [Value; 4] {
     let mut rollout = version::<NodeWrightSpec>(ROLLOUT);
     rollout["schema"]["openAPIV3Schema"]["properties"]["status"] = structural_schema::<NodeWrightStatus>();
+    // Tools that follow kstatus take an object with no status for a healthy one.
+    rollout["schema"]["openAPIV3Schema"]["properties"]["status"]["default"] = json!({"observedGeneration": -1});
     let package = "/schema/openAPIV3Schema/properties/spec/properties/packages/additionalProperties";
     if let Some(sources) = rollout.pointer_mut(&format!("{package}/properties/env/items/properties/valueFrom")) {
         widen_variable_sources(&mut sources["properties"]);

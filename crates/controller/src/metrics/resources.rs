@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use nodewright_planner::report::Tally;
+use nodewright_planner::{record::Phase, report::Tally};
 use nodewright_types::{CompartmentStatus, Stage, State, Status};
 use parking_lot::Mutex;
 use prometheus::{
@@ -78,6 +78,8 @@ struct Gauges {
     status: IntGaugeVec,
     node_status: IntGaugeVec,
     selected: IntGaugeVec,
+    phases: IntGaugeVec,
+    holds: IntGaugeVec,
     package_state: IntGaugeVec,
     package_stage: IntGaugeVec,
     package_restarts: IntGaugeVec,
@@ -99,6 +101,8 @@ impl Gauges {
             status: gauge("status", "1 for the resource's status", &["status"])?,
             node_status: gauge("node_status_count", "Nodes in each status", &["status"])?,
             selected: gauge("node_target_count", "Nodes selected", &[])?,
+            phases: gauge("nodes_by_phase", "Nodes in each phase of their lifecycle", &["phase"])?,
+            holds: gauge("nodes_held", "Unfinished nodes that wait for each cause", &["cause"])?,
             package_state: package("package_state_count", "Nodes where the package is in each state", &["state"])?,
             package_stage: package("package_stage_count", "Nodes where the package is at each stage", &["stage"])?,
             package_restarts: package("package_restarts_count", "Failed attempts at the current stage", &[])?,
@@ -107,8 +111,20 @@ impl Gauges {
     }
 
     fn all(&self) -> impl Iterator<Item = &IntGaugeVec> {
-        let Self { status, node_status, selected, package_state, package_stage, package_restarts, rollout } = self;
-        [status, node_status, selected, package_state, package_stage, package_restarts].into_iter().chain(rollout)
+        let Self {
+            status,
+            node_status,
+            selected,
+            phases,
+            holds,
+            package_state,
+            package_stage,
+            package_restarts,
+            rollout,
+        } = self;
+        [status, node_status, selected, phases, holds, package_state, package_stage, package_restarts]
+            .into_iter()
+            .chain(rollout)
     }
 
     fn set(&self, name: &str, tally: &Tally) {
@@ -117,6 +133,12 @@ impl Gauges {
         for status in Status::ALL {
             self.status.with_label_values(&[name, status.as_str()]).set((status == tally.status).into());
             self.node_status.with_label_values(&[name, status.as_str()]).set(count(tally.nodes.get(&status)));
+        }
+        for phase in Phase::ALL {
+            self.phases.with_label_values(&[name, &format!("{phase:?}")]).set(count(tally.phases.get(&phase)));
+        }
+        for (cause, nodes) in &tally.holds {
+            self.holds.with_label_values(&[name, cause]).set(count(Some(nodes)));
         }
         for package in &tally.packages {
             let labels = |last| [name, package.name.as_str(), package.version.as_str(), last];

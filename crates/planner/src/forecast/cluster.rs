@@ -86,15 +86,15 @@ impl<'a> Cluster<'a> {
                 return (request, Err(ApiError { code: Some(429), is_disruption_budget: true, ..ApiError::default() }));
             }
             Request::Evict { node, eviction } => drop(self.remove_workload(node, |pod| pod.uid == eviction.uid, true)),
-            Request::ListPods { node, .. } => {
-                let pods = self.workloads.get(node).cloned().unwrap_or_default();
-                return (request, Ok(Response::Workloads(pods)));
-            }
-            // No other read can find anything that the cache lacks.
+            // No read can find anything that the cache lacks.
             _ => return (request, Ok(Response::Done)),
         }
         self.changes += 1;
         (request, Ok(Response::Done))
+    }
+
+    pub fn pods_on(&self, node: &str) -> Vec<Workload> {
+        self.workloads.get(node).cloned().unwrap_or_default()
     }
 
     /// As the API server has it, with nothing translated.

@@ -99,7 +99,8 @@ impl Rehearsal<'_> {
     }
 
     fn reconcile(&mut self, node: &Name) {
-        let (mut reconcile, mut replies) = (Reconcile::node(node.clone(), None), Vec::new());
+        let (mut reconcile, mut replies) =
+            (Reconcile::exact_node(node.clone(), self.cluster.pods_on(node)), Vec::new());
         self.alarms.remove(node);
         loop {
             match reconcile.step(&mut self.cluster.cache, replies, self.cluster.now) {

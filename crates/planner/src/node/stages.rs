@@ -1,6 +1,6 @@
 //! Starting a package's stages and recording their results.
 
-use nodewright_types::{PackageStatus, Stage, State};
+use nodewright_types::{PackageStatus, Stage, State, agent_protocol::NO_UPGRADE_STEPS};
 
 use super::{
     attempts::{self, Subject},
@@ -8,6 +8,7 @@ use super::{
     plan::{NewPod, NodePlan},
 };
 use crate::{
+    event::EventKind,
     hold::{Cause, Hold},
     pods,
     record::{Purpose, Run, RunState, StageRun},
@@ -38,6 +39,10 @@ fn follow_run(
     let pod = cx.pod_of(&it.run);
     while pod.is_some_and(|pod| pod.has_passed(it.stage)) {
         attempts::time_stage(cx, &it.run, it.stage.as_str(), true, plan);
+        if it.stage == Stage::Upgrade && pod.is_some_and(|pod| pod.lacks_upgrade_steps) {
+            let note = format!("package [{name}:{}] on node [{}]: {NO_UPGRADE_STEPS}", it.version, cx.node.name);
+            cx.event(plan, EventKind::NO_UPGRADE_STEPS, &note);
+        }
         stored.pass_stage(name, &it.version, it.stage);
         let &[_, next] = pods::stages_from(it.stage) else { return None };
         let Run { id, attempt, inputs, boot_id, boots, .. } = it.run;

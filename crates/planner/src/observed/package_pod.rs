@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use nodewright_types::{
     Stage,
-    agent_protocol::PREFLIGHT,
+    agent_protocol::{NO_UPGRADE_STEPS, PREFLIGHT},
     keys::{self, Prefix},
     names, text,
 };
@@ -52,6 +52,8 @@ pub struct PackagePod {
     pub stage: Stage,
     /// Whether it only looks at the packages, and changes nothing on the host.
     pub is_preflight: bool,
+    /// Whether the agent found no step for its upgrade stage.
+    pub lacks_upgrade_steps: bool,
     /// The run and the attempt. `None` for a pod of the Go operator.
     pub run: Option<(u64, u32)>,
     pub terminating: bool,
@@ -299,6 +301,9 @@ impl From<Wire> for PackagePod {
             version: package.version,
             stage: package.stage,
             is_preflight,
+            lacks_upgrade_steps: statuses()
+                .filter_map(|it| it.state.terminated.as_ref())
+                .any(|it| it.message.trim() == NO_UPGRADE_STEPS),
             run: run.zip(attempt),
             terminating: metadata.deletion_timestamp.is_some(),
             has_deadline: spec.active_deadline_seconds.is_some(),

@@ -45,6 +45,13 @@ impl Reconcile {
         Self::new(Task::Node(Box::new(node::NodeReconcile::new(name, watched))))
     }
 
+    /// For a node whose pods are these, in a cache that cannot be behind.
+    pub(crate) fn exact_node(name: Name, pods: Vec<Workload>) -> Self {
+        let mut task = node::NodeReconcile::new(name, Some(pods));
+        task.is_exact = true;
+        Self::new(Task::Node(Box::new(task)))
+    }
+
     /// For a NodeWright that is due: its finalizer, its ConfigMaps and its status.
     pub fn node_wright(name: Name) -> Self {
         Self::new(Task::NodeWright(Box::new(node_wright::NodeWrightReconcile::new(name))))

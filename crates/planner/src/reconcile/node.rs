@@ -31,6 +31,8 @@ pub(super) struct NodeReconcile {
     /// The NodeWrights that were read just before `workloads` were listed. `None` if nothing was.
     confirmed: Option<Vec<Name>>,
     conflicts: u32,
+    /// Whether the cache is the cluster, as in a forecast, so that no read could be fresher.
+    pub is_exact: bool,
 }
 
 /// What the last requests were for.
@@ -54,6 +56,7 @@ impl NodeReconcile {
             workloads,
             confirmed: None,
             conflicts: 0,
+            is_exact: false,
         }
     }
 
@@ -95,7 +98,7 @@ impl NodeReconcile {
     fn plan(&mut self, cache: &mut Cache, get_node: Request, now: Timestamp) -> Step {
         let plan = cache.plan_node(&self.name, self.workloads.as_deref(), now);
         let is_confirmed = |name| self.confirmed.as_ref().is_some_and(|confirmed| confirmed.contains(name));
-        if !plan.confirm.iter().all(is_confirmed) {
+        if !self.is_exact && !plan.confirm.iter().all(is_confirmed) {
             let confirmed = self.confirmed.get_or_insert_default();
             confirmed.extend(plan.confirm);
             confirmed.sort();

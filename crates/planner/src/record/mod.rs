@@ -42,6 +42,12 @@ pub enum Phase {
     Watched,
 }
 
+impl Phase {
+    /// In the order of a lifecycle.
+    pub const ALL: [Self; 7] =
+        [Self::Idle, Self::Preparing, Self::Waiting, Self::Draining, Self::Changing, Self::Verifying, Self::Watched];
+}
+
 stored! {
     /// One NodeWright's record of one node.
     Record {

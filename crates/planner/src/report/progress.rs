@@ -6,10 +6,15 @@ use super::{
     conditions::{Conditions, MAX_LISTED, list},
     survey::Survey,
 };
-use crate::{event::EventKind, hold::Cause, summary::Progress};
+use crate::{
+    event::EventKind,
+    hold::{Cause, EndedBy},
+    summary::Progress,
+};
 
 pub(super) fn add(conditions: &mut Conditions, survey: &Survey) {
     ready(conditions, survey);
+    health(conditions, survey);
     last_applied(conditions, survey);
     let tainted = survey.names(|node| node.holds.iter().any(|hold| matches!(hold.cause, Cause::Taint { .. })));
     let (some, none) = ("taints that are not tolerable", "All nodes have tolerable taints.");
@@ -49,6 +54,26 @@ fn ready(conditions: &mut Conditions, survey: &Survey) {
         message.clone_from(&stored.message);
     }
     conditions.set(types::TRANSITION, is_ready, status.as_str(), &message);
+}
+
+/// Helm takes `Stalled` for final, so it waits until nothing else can move.
+fn health(conditions: &mut Conditions, survey: &Survey) {
+    let (rollout, status) = (survey.rollout, survey.status);
+    if matches!(status, Status::Complete | Status::Paused | Status::Disabled) {
+        return;
+    }
+    let holds = || survey.nodes.iter().flat_map(|node| node.holds.iter().map(|hold| (node.name, &hold.cause)));
+    let will_start = |cause: &Cause| matches!(cause, Cause::SlotFree | Cause::Window { opens: Some(_) });
+    let is_moving = survey.nodes.iter().any(|node| node.status == Status::InProgress && !node.needs_a_person())
+        || holds().any(|(_, cause)| will_start(cause));
+    let of_all =
+        rollout.desired.halts().chain(rollout.stop_by_casualties()).find(|it| it.ended_by() == EndedBy::Person);
+    let of_one = holds().find(|(_, cause)| !is_moving && cause.ended_by() == EndedBy::Person);
+    match (of_all, of_one) {
+        (Some(cause), _) => conditions.raise(types::STALLED, cause.kind(), &cause.to_string()),
+        (_, Some((node, cause))) => conditions.raise(types::STALLED, cause.kind(), &format!("{node}: {cause}")),
+        _ => conditions.raise(types::RECONCILING, types::ready_reason(status), "The rollout is not finished."),
+    }
 }
 
 fn last_applied(conditions: &mut Conditions, survey: &Survey) {

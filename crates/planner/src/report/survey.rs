@@ -3,7 +3,7 @@
 use nodewright_types::{Sequencing, Status};
 
 use crate::{
-    hold::Hold,
+    hold::{EndedBy, Hold},
     summary::NodeSummary,
     world::{Rollout, World},
 };
@@ -24,6 +24,12 @@ pub(super) struct Member<'a> {
     pub status: Status,
     /// None for a node that is complete.
     pub holds: Vec<Hold>,
+}
+
+impl Member<'_> {
+    pub fn needs_a_person(&self) -> bool {
+        self.holds.iter().any(|hold| hold.cause.ended_by() == EndedBy::Person)
+    }
 }
 
 /// The node's status as reported: `complete` only once the Node itself says so, and in progress from its grant.

@@ -19,7 +19,7 @@ pub struct NodeWrightStatus {
 
     /// The `metadata.generation` that this status describes.
     #[serde(skip_serializing_if = "is_default")]
-    #[schemars(range(min = 0))]
+    #[schemars(range(min = -1))]
     pub observed_generation: i64,
 
     /// `Ready` is true once every selected node is complete. The others say what holds the rollout up.

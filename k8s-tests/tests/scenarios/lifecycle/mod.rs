@@ -1,6 +1,7 @@
 //! A package's whole life on a node, and the rules that keep that safe.
 
 mod budgets;
+mod busy;
 mod cordons;
 mod drains;
 mod edits;

@@ -3,6 +3,7 @@
 mod defaults;
 mod loops;
 mod spread;
+mod stops;
 mod wedges;
 
 use std::collections::BTreeSet;

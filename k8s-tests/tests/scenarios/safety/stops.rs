@@ -1,0 +1,75 @@
+//! The ramp, the stop after three casualties, and what GitOps tools are told meanwhile.
+
+use super::*;
+
+fn no_budget() -> Value {
+    json!({"packages": {"motd": plain(json!({}))}})
+}
+
+fn health(cluster: &Cluster) -> [bool; 3] {
+    ["Reconciling", "Stalled", "Ready"].map(|it| cluster.condition(OS, it).is_some_and(|it| it["status"] == "True"))
+}
+
+#[test]
+fn work_with_no_budget_goes_to_one_node_then_a_tenth_then_the_rest() {
+    let (cluster, nodes) = start(20);
+    let held: Vec<_> = nodes.iter().map(|node| cluster.kubelet().hold(on().node(node).stage("apply"))).collect();
+    let created = cluster.apply(&nodewright(OS, no_budget()));
+    assert_eq!(created["status"]["observedGeneration"], -1);
+    for expected in [1, 3, 20] {
+        cluster.wait_eq("the nodes reached", || reached(&cluster).len(), expected);
+        cluster.settle();
+        assert_eq!((reached(&cluster).len(), health(&cluster)), (expected, [true, false, false]));
+        Vec::from_iter(held.iter().filter(|rule| rule.hits() > 0)).into_iter().for_each(Rule::release);
+    }
+    cluster.wait_complete(OS);
+    assert_eq!(health(&cluster), [false, false, true]);
+}
+
+fn three_canaries_fail() -> (Cluster, Rule) {
+    let cluster = Cluster::start();
+    cluster.add_nodes(8);
+    let operator = cluster.operator().env("JOB_BACKOFF_LIMIT", "0").start();
+    let broken = cluster.kubelet().fail(on().version("1.0.0").stage("apply"), 1, "broken");
+    cluster.apply(&nodewright(OS, no_budget()));
+    let stop = cluster.wait_message("RolloutStopped", "gpu-0, gpu-1, gpu-2");
+    assert_eq!(stop["reason"], "CasualtiesInARow");
+    restart(&cluster, &operator);
+    assert_eq!(reached(&cluster), ["gpu-0", "gpu-1", "gpu-2"]);
+    assert_eq!((cluster.status(OS).as_str(), health(&cluster)), ("erroring", [false, true, false]));
+    (cluster, broken)
+}
+
+#[test]
+fn three_casualties_in_a_row_stop_the_rollout_until_a_retry() {
+    let (cluster, broken) = three_canaries_fail();
+    broken.release();
+    cluster.plugin(&["retry", OS]).ok();
+    cluster.wait_complete(OS);
+}
+
+#[test]
+fn three_casualties_in_a_row_stop_the_rollout_until_the_spec_is_corrected() {
+    let (cluster, _) = three_canaries_fail();
+    cluster.edit_package("motd", json!({"version": "1.0.1"}));
+    cluster.wait_complete(OS);
+}
+
+#[test]
+fn a_stage_that_brings_its_host_down_spends_an_attempt() {
+    for reapply in ["false", "true"] {
+        let cluster = Cluster::start();
+        let node = &cluster.add_nodes(1)[0];
+        cluster.operator().env("JOB_BACKOFF_LIMIT", "1").env("REAPPLY_ON_REBOOT", reapply).start();
+        let step = cluster.kubelet().hold(on().stage("config"));
+        cluster.apply(&nodewright(OS, no_budget()));
+        for attempt in 1..=2 {
+            cluster.wait_hit(&step, attempt);
+            cluster.kubelet().reboot(node);
+        }
+        cluster.wait_node(node, OS, "erroring");
+        cluster.wait_message("PackageFailed", "the host went down while the stage ran");
+        cluster.settle();
+        assert_eq!(step.hits(), 2);
+    }
+}
