@@ -31,6 +31,9 @@ pub(super) struct Subject<'s> {
 
 /// Moves a run on by what has become of its Pod, short of success.
 pub(super) fn follow(cx: &Context, run: &mut Run, subject: Subject, trouble: Option<Trouble>, plan: &mut NodePlan) {
+    if follow_boot(cx, run, subject, plan) {
+        return;
+    }
     let pod = cx.pod_of(run);
     let since = match run.state {
         RunState::Launched(since) => since,
@@ -74,16 +77,18 @@ pub(super) fn follow(cx: &Context, run: &mut Run, subject: Subject, trouble: Opt
     fail(cx, run, subject, failure, matches!(subject.purpose, Purpose::Interrupt(_)), plan);
 }
 
-/// A host that goes down under a stage may have been brought down by it, so that spends an attempt. Returns whether it
-/// did.
-pub(super) fn follow_boot(cx: &Context, run: &mut Run, subject: Subject, plan: &mut NodePlan) -> bool {
+/// An attempt belongs to the boot that it began in: the kubelet never goes on with its Pod. It may also be what brought
+/// the host down, so it counts as a failure. Returns whether the attempt has ended so.
+fn follow_boot(cx: &Context, run: &mut Run, subject: Subject, plan: &mut NodePlan) -> bool {
     if run.boot_id.is_empty() || !cx.node.has_booted_since(&run.boot_id) {
         return false;
     }
     run.boot_id.clear();
     // The kubelet may report the Pod as lost before it reports the boot.
     let was_running = run.is_launched() || matches!(run.failure, Some(Failure::CannotRun(_)));
-    if was_running {
+    if was_running && subject.purpose == Purpose::Preflight {
+        set_back(run, "the host went down".to_owned(), cx.now);
+    } else if was_running {
         run.boots += 1;
         let failure = Failure::Failed("the host went down while the stage ran".to_owned());
         fail(cx, run, subject, failure, run.boots > cx.world.settings.backoff_limit, plan);
@@ -139,6 +144,7 @@ pub(super) fn is_due(cx: &Context, run: &Run) -> bool {
 pub(super) fn launch(cx: &Context, run: &mut Run, timeout: Option<SignedDuration>, plan: &mut NodePlan) {
     if !run.is_launched() {
         run.state = RunState::Launched(cx.now);
+        run.boot_id.clone_from(&cx.node.boot_id);
         timeout.into_iter().for_each(|timeout| plan.wake_by(time::after(cx.now, timeout)));
     }
 }

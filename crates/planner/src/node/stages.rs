@@ -52,9 +52,7 @@ fn follow_run(
     }
     let (purpose, timeout) = (Purpose::Stage(it.stage), cx.timeout_of(name));
     let subject = Subject { package: name, version: &it.version, purpose, timeout };
-    if !attempts::follow_boot(cx, &mut it.run, subject, plan) {
-        attempts::follow(cx, &mut it.run, subject, pod.and_then(|pod| pod.trouble()), plan);
-    }
+    attempts::follow(cx, &mut it.run, subject, pod.and_then(|pod| pod.trouble()), plan);
     show(stored, name, &it);
     Some(it)
 }
@@ -116,7 +114,6 @@ pub(super) fn needs_drain(stored: &StoredState, task: &Task) -> bool {
 pub(super) fn start(cx: &Context, stored: &mut StoredState, task: &Task, plan: &mut NodePlan) {
     let mut it = stored.package_mut(task.name).run.take().unwrap_or_else(|| begin_run(cx, stored, task));
     attempts::launch(cx, &mut it.run, cx.timeout_of(task.name), plan);
-    it.run.boot_id.clone_from(&cx.node.boot_id);
     let pod = cx.pod_context(stored, task.name, task.package).stage_pod(&it, stored.package(task.name).copy);
     plan.create(NewPod { run: it.run.pod_key(), pod });
     stored.package_mut(task.name).run = Some(it);

@@ -10,7 +10,7 @@ use nodewright_types::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Name, View};
+use super::{Condition, Name, StringMap, View};
 
 /// Pod label: its run's ID.
 pub const RUN_LABEL: &str = "nodewright.nvidia.com/run";
@@ -186,6 +186,14 @@ struct Spec {
 #[derive(Deserialize)]
 struct Named {
     name: String,
+    #[serde(default)]
+    resources: Resources,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Resources {
+    limits: StringMap,
 }
 
 #[derive(Default, Deserialize)]
@@ -237,19 +245,18 @@ fn describe(reason: &str, message: &str) -> String {
 }
 
 impl ContainerStatus {
-    fn to_state(&self) -> ContainerState {
+    fn to_state(&self, memory_limit: Option<&str>) -> ContainerState {
         match &self.state {
             States { terminated: Some(end), .. } => match (end.exit_code, end.reason.as_str()) {
                 (0, _) => ContainerState::Passed(end.finished_at),
                 (_, "ContainerStatusUnknown" | "Unknown") => ContainerState::Lost,
-                (_, "OOMKilled") => ContainerState::Failed {
-                    at: end.finished_at,
-                    cause: format!(
-                        "{} was OOMKilled at its memory limit: raise the package's resources.memoryLimit, which \
-                         defaults to the namespace's LimitRange",
-                        self.name
-                    ),
-                },
+                (_, "OOMKilled") => {
+                    let limit = memory_limit.map_or("the node's memory".to_owned(), |it| format!("its limit of {it}"));
+                    let advice = "set the package's resources.memoryLimit higher";
+                    let last_words = describe("", &end.message);
+                    let cause = format!("{} was OOMKilled at {limit}: {advice}. {last_words}", self.name);
+                    ContainerState::Failed { at: end.finished_at, cause: cause.trim_end().to_owned() }
+                }
                 (code, _) => {
                     let cause =
                         format!("{} exited with code {code}: {}", self.name, describe(&end.reason, &end.message));
@@ -284,9 +291,9 @@ impl From<Wire> for PackagePod {
             false => it.name.starts_with(&stem) || it.name == names::INTERRUPT_CONTAINER,
         };
         let statuses = || status.init_container_statuses.iter().chain(&status.container_statuses);
-        let containers = spec.init_containers.into_iter().chain(spec.containers).filter(ours).map(|Named { name }| {
+        let containers = spec.init_containers.into_iter().chain(spec.containers).filter(ours).map(|Named { name, resources }| {
             let state =
-                statuses().find(|it| it.name == name).map_or(ContainerState::Waiting, ContainerStatus::to_state);
+                statuses().find(|it| it.name == name).map_or(ContainerState::Waiting, |it| it.to_state(resources.limits.get("memory")));
             Container { name, state }
         });
         Self {

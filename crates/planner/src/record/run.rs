@@ -28,9 +28,9 @@ stored! {
         pub failure: Option<Failure>,
         /// What the Pod takes from outside the package's containers. A change replaces it unless it is doing well.
         pub inputs: String,
-        /// The boot in which a stage's current attempt began.
+        /// The boot in which its current attempt began.
         pub boot_id: String,
-        /// How often the host went down under its stages.
+        /// How often the host went down under it.
         pub boots: u32,
     }
 }

@@ -1,11 +1,11 @@
 //! What a compartment has left to give in one round: by its budget, its batches and its ramp.
 
-use super::{batches, census::CompartmentCount};
+use super::{batches, census::{CompartmentCount, Unit}};
 use crate::{
     hold::Cause,
     observed::{Name, NodeView},
     time,
-    world::Rollout,
+    world::{Rollout, World},
 };
 
 pub(super) struct Room {
@@ -28,7 +28,7 @@ struct Ramp {
 }
 
 impl Room {
-    pub fn new(rollout: &Rollout, count: &CompartmentCount) -> Self {
+    pub fn new(world: &World, rollout: &Rollout, count: &CompartmentCount) -> Self {
         let name = Name::from(count.compartment.name.as_str());
         let batch = count.compartment.strategy.zip(batches::judge(rollout, count)).map(|(strategy, state)| {
             let is_stored = batches::stored(rollout, &name) == Some(state);
@@ -43,9 +43,13 @@ impl Room {
             }
         });
         let passed = count.units_where(|unit| !unit.outstanding);
+        // A Node that cannot be written can neither pass nor fail.
+        let unwritable = world.patch_refusals().filter_map(|(node, _)| Some(Unit::of(node, rollout.summary(node)?)));
+        let unwritable: Vec<_> = unwritable.collect();
+        let at_work = count.units.iter().filter(|(unit, it)| it.outstanding && it.has_slot && !it.failed && !unwritable.contains(unit));
         let ramp = Ramp {
             limit: [1, 1 + count.ceiling()].into_iter().find(|limit| passed < *limit),
-            begun: passed + count.units_where(|unit| unit.outstanding && unit.has_slot && !unit.failed),
+            begun: passed + at_work.count(),
             first_passed: count.units.values().filter(|it| !it.outstanding && it.ended > 0).map(|it| it.ended).min(),
         };
         Self { ceiling: count.ceiling(), counted: count.units_where(|unit| unit.counted), batch, name, ramp }

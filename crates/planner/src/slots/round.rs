@@ -58,7 +58,7 @@ pub(super) struct Round<'a> {
 impl<'a> Round<'a> {
     pub fn new(world: &'a World, rollout: &'a Rollout, fleet: &'a mut Option<Fleet>, now: Timestamp) -> Self {
         let census = Census::of(rollout);
-        let rooms: Vec<_> = census.compartments.iter().map(|count| Room::new(rollout, count)).collect();
+        let rooms: Vec<_> = census.compartments.iter().map(|count| Room::new(world, rollout, count)).collect();
         let units = |test: fn(&UnitState) -> bool| census.compartments.iter().map(|it| it.units_where(test)).sum();
         let queue = match rollout.desired.spec.busy_nodes.as_ref().and_then(BusyNodes::queue) {
             None | Some((0, _)) => 0,

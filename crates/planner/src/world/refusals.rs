@@ -45,6 +45,7 @@ impl World {
     pub(crate) fn note_patch_refused(&mut self, node: &Name, cause: Option<String>) {
         if self.refusals.get(node).and_then(|refusals| refusals.patch.as_ref()) != cause.as_ref() {
             self.refusals.entry(node.clone()).or_default().patch = cause;
+            self.rollouts.iter_mut().for_each(|rollout| rollout.allocation_due = true);
             self.due.node_wrights.extend(self.rollouts.iter().map(|rollout| rollout.desired.name.clone()));
         }
     }

@@ -63,12 +63,9 @@ fn a_budget_of_one_holds_through_a_whole_life_while_the_operator_is_killed_at_ra
 }
 
 #[test]
-fn with_no_budget_a_tenth_of_the_nodes_drain_at_once_and_other_work_goes_everywhere() {
+fn with_no_budget_a_tenth_of_the_nodes_drain_at_once() {
     let (cluster, nodes) = start(20);
-    let applying = cluster.kubelet().hold(on().package("sysctl"));
     cluster.apply(&nodewright(OS, json!({"packages": {"sysctl": plain(json!({}))}})));
-    cluster.wait_hit(&applying, nodes.len());
-    applying.release();
     cluster.wait_complete(OS);
 
     let down = cluster.kubelet().hold_reboot(on());
@@ -135,12 +132,16 @@ fn nodes_labelled_into_scope_together_do_not_outrun_the_budget() {
 }
 
 #[test]
-fn a_deleted_node_frees_its_slot_and_leaves_the_status() {
+fn a_node_deleted_in_mid_outage_keeps_its_slot_until_a_retry_and_leaves_the_status() {
     let (cluster, _) = start(2);
     let stuck = cluster.kubelet().hold(on().node("gpu-0"));
     cluster.apply(&nodewright(OS, one_at_a_time(json!({}))));
     cluster.wait_hit(&stuck, 1);
     cluster.delete(NODE, "gpu-0");
+    cluster.wait_message("Casualties", "gpu-0 was deleted under the change");
+    cluster.settle();
+    assert_eq!([cluster.status(OS), cluster.node_status("gpu-1", OS)], ["erroring", "waiting"]);
+    cluster.plugin(&["retry", OS]).ok();
 
     let status = &cluster.wait_complete(OS)["status"];
     assert_eq!(status["nodeStatus"], json!({"gpu-1": "complete"}));

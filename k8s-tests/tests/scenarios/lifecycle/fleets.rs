@@ -18,7 +18,6 @@ fn a_rack_goes_down_whole_comes_back_whole_and_never_under_a_training_job() {
     let straggler = cluster.kubelet().hold_reboot(on().node("b-2"));
     cluster.apply(&nodewright(OS, protecting_training(json!({"topologyKey": CLIQUE}))));
 
-    cluster.wait_message("WaitingForDomain", "protected pod default/train-a-1 runs on a-1");
     cluster.wait_eq("b-0's entry", || cluster.entry("b-0", "kernel|1.0.0"), "post-interrupt complete");
     operator.restart();
     cluster.settle();
@@ -27,7 +26,8 @@ fn a_rack_goes_down_whole_comes_back_whole_and_never_under_a_training_job() {
     assert_eq!([&counted["matched"], &counted["inProgress"]], [2, 1]);
 
     straggler.release();
-    cluster.wait_eq("the cordoned nodes", || cluster.cordoned(), [""; 0]);
+    cluster.wait_message("WaitingForDomain", "protected pod default/train-a-1 runs on a-1");
+    cluster.wait_eq("the cordoned nodes", || cluster.cordoned(), busy.clone());
     cluster.settle();
     cluster.safety().assert_reboots(&busy, 0);
     cluster.delete(POD, &job);
