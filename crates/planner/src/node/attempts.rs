@@ -90,7 +90,7 @@ fn follow_boot(cx: &Context, run: &mut Run, subject: Subject, plan: &mut NodePla
         set_back(run, "the host went down".to_owned(), cx.now);
     } else if was_running {
         run.boots += 1;
-        let failure = Failure::Failed("the host went down while the stage ran".to_owned());
+        let failure = Failure::Failed("the host rebooted or lost power while the stage ran".to_owned());
         fail(cx, run, subject, failure, run.boots > cx.world.settings.backoff_limit, plan);
     }
     was_running

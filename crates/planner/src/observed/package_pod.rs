@@ -291,11 +291,13 @@ impl From<Wire> for PackagePod {
             false => it.name.starts_with(&stem) || it.name == names::INTERRUPT_CONTAINER,
         };
         let statuses = || status.init_container_statuses.iter().chain(&status.container_statuses);
-        let containers = spec.init_containers.into_iter().chain(spec.containers).filter(ours).map(|Named { name, resources }| {
-            let state =
-                statuses().find(|it| it.name == name).map_or(ContainerState::Waiting, |it| it.to_state(resources.limits.get("memory")));
-            Container { name, state }
-        });
+        let containers =
+            spec.init_containers.into_iter().chain(spec.containers).filter(ours).map(|Named { name, resources }| {
+                let state = statuses()
+                    .find(|it| it.name == name)
+                    .map_or(ContainerState::Waiting, |it| it.to_state(resources.limits.get("memory")));
+                Container { name, state }
+            });
         Self {
             containers: containers.collect(),
             name: metadata.name.into(),

@@ -1,6 +1,9 @@
 //! What a compartment has left to give in one round: by its budget, its batches and its ramp.
 
-use super::{batches, census::{CompartmentCount, Unit}};
+use super::{
+    batches,
+    census::{CompartmentCount, Unit},
+};
 use crate::{
     hold::Cause,
     observed::{Name, NodeView},
@@ -46,7 +49,10 @@ impl Room {
         // A Node that cannot be written can neither pass nor fail.
         let unwritable = world.patch_refusals().filter_map(|(node, _)| Some(Unit::of(node, rollout.summary(node)?)));
         let unwritable: Vec<_> = unwritable.collect();
-        let at_work = count.units.iter().filter(|(unit, it)| it.outstanding && it.has_slot && !it.failed && !unwritable.contains(unit));
+        let at_work = count
+            .units
+            .iter()
+            .filter(|(unit, it)| it.outstanding && it.has_slot && !it.failed && !unwritable.contains(unit));
         let ramp = Ramp {
             limit: [1, 1 + count.ceiling()].into_iter().find(|limit| passed < *limit),
             begun: passed + at_work.count(),

@@ -68,7 +68,7 @@ fn a_stage_that_brings_its_host_down_spends_an_attempt() {
             cluster.kubelet().reboot(node);
         }
         cluster.wait_node(node, OS, "erroring");
-        cluster.wait_message("PackageFailed", "the host went down while the stage ran");
+        cluster.wait_message("PackageFailed", "the host rebooted or lost power while the stage ran");
         cluster.settle();
         assert_eq!(step.hits(), 2);
     }
