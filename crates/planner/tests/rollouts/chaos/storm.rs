@@ -4,7 +4,7 @@ use nodewright_planner::observed::Name;
 use nodewright_types::{Stage, keys};
 
 use super::NODE_WRIGHTS;
-use crate::sim::{Call, Flaw, HEALTH, Job, POOL, RACK, SELECTED, Sim, set};
+use crate::sim::{Call, Flaw, Job, POOL, RACK, SELECTED, Sim, set};
 
 impl Sim {
     pub(super) fn upset_something(&mut self) {
@@ -129,11 +129,8 @@ impl Sim {
                 });
             }
             10 => {
-                self.log(format_args!("{node} is unhealthy"));
-                self.edit_node(&node, |node| set(&mut node.conditions, HEALTH, Some("False")));
-                self.later(5..=500, move |sim| {
-                    sim.edit_node(&node, |node| set(&mut node.conditions, HEALTH, Some("True")))
-                });
+                self.set_health(&node, "False");
+                self.later(5..=500, move |sim| sim.set_health(&node, "True"));
             }
             11 => self.crash(),
             12 => {

@@ -21,6 +21,21 @@ fn protects(node_wright: &NodeWrightView) -> bool {
 }
 
 impl Sim {
+    /// It needs no slot, since it runs no step.
+    pub fn judge_preflight(&mut self, pod: &Pod) {
+        assert!(pod.steps.iter().all(|step| *step == Step::Nothing), "preflight: it runs {:?}", pod.steps);
+        self.judge_controls(pod);
+    }
+
+    fn judge_controls(&self, pod: &Pod) {
+        let (name, node_wright) = (&pod.view.node, &*pod.owner.name);
+        assert!(!self.has_been(name, self.lag(), |node, _| is_ignored(node)), "controls: a pod on ignored {name}");
+        assert!(
+            !self.is_halted(node_wright, self.lag()),
+            "controls: {node_wright} starts a pod while paused or disabled"
+        );
+    }
+
     pub fn judge_launch(&mut self, pod: &Pod) {
         let (name, node_wright) = (&pod.view.node, &*pod.owner.name);
         self.evidence.launches.push((self.now, name.clone()));
@@ -31,11 +46,7 @@ impl Sim {
             self.was(name, self.lag(), |node, _| node.slot(node_wright).is_some()),
             "budget: a pod on {name} has no slot"
         );
-        assert!(!self.has_been(name, self.lag(), |node, _| is_ignored(node)), "controls: a pod on ignored {name}");
-        assert!(
-            !self.is_halted(node_wright, self.lag()),
-            "controls: {node_wright} starts a pod while paused or disabled"
-        );
+        self.judge_controls(pod);
         self.judge_dependencies(pod);
         let is_interrupt = pod.steps.iter().any(|step| matches!(step, Step::Interrupt(_)));
         let prepares_interrupt = pod.owner.spec.packages[&pod.view.package].interrupt.is_some()
@@ -53,7 +64,8 @@ impl Sim {
         }
         if is_interrupt {
             self.judge_rack_mates(pod);
-            let running = self.api.pods.values().find(|it| it.view.node == *name && it.view.ended.is_none());
+            let mut at_work = self.api.pods.values().filter(|it| !it.view.is_preflight && it.view.ended.is_none());
+            let running = at_work.find(|it| it.view.node == *name);
             assert!(running.is_none(), "gate: an interrupt on {name} while {:?} runs", running.map(|it| &it.view.name));
         }
     }

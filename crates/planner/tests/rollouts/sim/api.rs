@@ -62,12 +62,13 @@ pub struct Record {
     pub verification: Option<IgnoredAny>,
     pub last_run: u64,
     interrupt: Value,
+    preflight: Value,
     packages: BTreeMap<String, Value>,
 }
 
 impl Record {
     pub fn has_launched_run(&self) -> bool {
-        let mut runs = self.packages.values().map(|package| &package["run"]).chain([&self.interrupt]);
+        let mut runs = self.packages.values().map(|package| &package["run"]).chain([&self.interrupt, &self.preflight]);
         runs.any(|it| it["run"]["phase"].get("launched").is_some())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use nodewright_planner::observed::{Name, NodeView};
 use nodewright_types::{InterruptType, keys};
 
@@ -36,6 +37,12 @@ pub enum Flaw {
     AdmissionRefusesPods,
     /// It comes back from a reboot one GPU short.
     LosesGpu,
+}
+
+fn report(node: &mut NodeView, condition: &str, status: &str, now: Timestamp) {
+    set(&mut node.conditions, condition, Some(status));
+    let others = node.reported.iter().filter(|(type_, _)| **type_ != *condition).cloned();
+    node.reported = others.chain([(condition.into(), now)]).collect();
 }
 
 impl Sim {
@@ -123,8 +130,9 @@ impl Sim {
 
     pub fn set_ready(&mut self, node: &str, status: &str) {
         self.log(format_args!("{node} Ready={status}"));
+        let now = self.now;
         self.edit_node(node, |node| {
-            set(&mut node.conditions, "Ready", Some(status));
+            report(node, "Ready", status, now);
             node.taints.retain(|it| it.key != keys::NOT_READY_TAINT && it.key != keys::UNREACHABLE_TAINT);
             match status {
                 "Unknown" => node.taints.push(taint(keys::UNREACHABLE_TAINT)),
@@ -132,6 +140,18 @@ impl Sim {
                 _ => {}
             }
         });
+    }
+
+    pub fn set_health(&mut self, node: &str, status: &str) {
+        self.log(format_args!("{node} {HEALTH}={status}"));
+        let now = self.now;
+        self.edit_node(node, |node| report(node, HEALTH, status, now));
+    }
+
+    /// Its reporter starts with the host, and says again what it finds.
+    fn report_health_again(&mut self, node: &str) {
+        let Some(node) = self.api.state.nodes.get(node).cloned() else { return };
+        node.view.conditions.get(HEALTH).into_iter().for_each(|status| self.set_health(&node.view.name, status));
     }
 
     fn boot(&mut self, node: Name) {
@@ -157,6 +177,7 @@ impl Sim {
             sim.later(0..=40, move |sim| {
                 let gpus = if sim.flaw_of(&node) == Some(Flaw::LosesGpu) { gpus } else { ALL_GPUS };
                 sim.edit_node(&node, |node| set(&mut node.allocatable, GPU, Some(gpus)));
+                sim.report_health_again(&node);
             });
         });
     }

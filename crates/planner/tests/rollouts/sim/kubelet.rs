@@ -89,11 +89,16 @@ impl Sim {
             go: None,
             steps: containers().map(Step::of).collect(),
             config_map: spec.volumes.iter().flatten().find_map(|it| Some(it.config_map.as_ref()?.name.clone())),
-            resource_id: variable(env::RESOURCE_ID).unwrap(),
+            resource_id: variable(env::RESOURCE_ID).unwrap_or_default(),
             boot_id: variable(env::BOOT_ID),
         };
-        self.note("pod created", describe(&pod.view));
-        self.judge_launch(&pod);
+        if pod.view.is_preflight {
+            self.note("preflight", describe(&pod.view));
+            self.judge_preflight(&pod);
+        } else {
+            self.note("pod created", describe(&pod.view));
+            self.judge_launch(&pod);
+        }
         Ok(self.admit_pod(pod))
     }
 

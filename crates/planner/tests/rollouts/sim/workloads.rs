@@ -6,6 +6,7 @@ use nodewright_planner::{
     node::Eviction,
     observed::{Name, Workload},
     reconcile::ApiError,
+    world::Notice,
 };
 
 use super::{
@@ -56,6 +57,7 @@ impl Sim {
             namespace: "jobs".to_owned(),
             name: name.clone(),
             uid: name.clone(),
+            job: name.clone(),
             node: node.into(),
             created: self.now,
             labels: [(Job::LABEL, format!("{job:?}"))].into_iter().collect(),
@@ -89,11 +91,26 @@ impl Sim {
         self.announce_workload((*pod).clone(), true);
     }
 
+    fn find_workload(&self, uid: &str) -> Result<Workload, ApiError> {
+        let found = self.api.state.workloads.iter().find(|pod| pod.uid == uid);
+        found.map(|pod| (**pod).clone()).ok_or_else(|| error(NOT_FOUND, "not found"))
+    }
+
+    fn put_workload(&mut self, pod: Workload) {
+        self.api.next_version();
+        self.change().workloads.iter_mut().filter(|it| it.uid == pod.uid).for_each(|it| *it = Rc::new(pod.clone()));
+        self.announce_workload(pod, false);
+    }
+
+    pub(super) fn give_notice(&mut self, notice: &Notice) -> Result<(), ApiError> {
+        let pod = Workload { evict_at: Some(notice.evict_at), ..self.find_workload(&notice.uid)? };
+        self.note("notice", format_args!("{} may be evicted at {}", pod.name, notice.evict_at));
+        self.put_workload(pod);
+        Ok(())
+    }
+
     pub(super) fn evict(&mut self, eviction: &Eviction) -> Result<(), ApiError> {
-        let Some(index) = self.api.state.workloads.iter().position(|pod| pod.uid == eviction.uid) else {
-            return Err(error(NOT_FOUND, "not found"));
-        };
-        let pod = Workload { terminating: true, ..(*self.api.state.workloads[index]).clone() };
+        let pod = Workload { terminating: true, ..self.find_workload(&eviction.uid)? };
         self.judge_eviction(&pod, eviction.delete);
         if Job::Budgeted.is(&pod) && !eviction.delete {
             self.note("eviction refused", &pod.name);
@@ -103,9 +120,7 @@ impl Sim {
             });
         }
         self.note("eviction", format_args!("{} from {}", pod.name, pod.node));
-        self.api.next_version();
-        self.change().workloads[index] = Rc::new(pod.clone());
-        self.announce_workload(pod.clone(), false);
+        self.put_workload(pod.clone());
         self.later(1..=30, move |sim| {
             if sim.hosts.get(&pod.node).is_some_and(|host| host.is_up) {
                 sim.end_job(&pod.name);

@@ -132,7 +132,8 @@ impl Sim {
             Request::DeleteConfigMap(name) => self.delete_config_map(name.clone()),
             Request::Takeover(TakeoverWrite::Reparent(object, _)) => self.reparent_go_object(&object.name)?,
             Request::Takeover(TakeoverWrite::Delete(object)) => self.delete_go_object(&object.name),
-            Request::GiveNotice { .. } | Request::Publish { .. } | Request::Measure { .. } => {}
+            Request::GiveNotice { notice, .. } => self.give_notice(notice)?,
+            Request::Publish { .. } | Request::Measure { .. } => {}
         }
         Ok(Response::Done)
     }
@@ -152,7 +153,7 @@ fn kind_of_write(request: &Request, task: &Task) -> Option<&'static str> {
         Request::DeletePod { .. } if *task == Task::Sweep => "write: sweep",
         Request::DeletePod { .. } => "write: delete pod",
         Request::Evict { .. } => "write: evict",
-        Request::PatchNodeWright { .. } => "write: finalizer",
+        Request::PatchNodeWright { .. } => "write: metadata",
         Request::GiveNotice { .. } => "write: notice",
         Request::PatchStatus { .. } => "write: status",
         Request::CreateConfigMap { .. } | Request::DeleteConfigMap(_) => "write: config map",
