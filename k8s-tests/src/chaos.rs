@@ -180,6 +180,15 @@ impl<'a> Chaos<'a> {
         true
     }
 
+    /// A Node that is deleted in its outage keeps its slot for 15 minutes, unless a person says to go on.
+    fn write_off_lost_nodes(&self) {
+        let was_replaced = self.struck.contains_key(&Fault::ReplaceNode);
+        if was_replaced && self.cluster.condition(RESOURCE, "Casualties").is_some_and(|it| it["reason"] == "NodeLost") {
+            let resumed = json!({"metadata": {"annotations": {key("resumed-at"): jiff::Timestamp::now()}}});
+            self.cluster.try_patch(NODEWRIGHT, RESOURCE, resumed);
+        }
+    }
+
     fn is_complete(&self) -> bool {
         let resource = self.cluster.get(NODEWRIGHT, RESOURCE);
         let status = &resource["status"];
@@ -194,6 +203,7 @@ impl<'a> Chaos<'a> {
         let (mut runs, mut since) = (0, Instant::now());
         wait::within(10 * wait::patience(), what, || {
             self.replicas.iter().filter(|replica| !replica.is_running()).for_each(Operator::respawn);
+            self.write_off_lost_nodes();
             let now = self.cluster.kubelet().run_count();
             if now != runs {
                 (runs, since) = (now, Instant::now());

@@ -41,7 +41,7 @@ pub mod prelude {
     pub use crate::audit::Call;
     pub use crate::etcd::Change;
     pub use crate::fixtures::{GpuNode, Workload, key, nodewright, package, parse_yaml, policy, renamed, skyhook};
-    pub use crate::kubelet::{Pace, Rule, Run, on};
+    pub use crate::kubelet::{Match, Pace, Rule, Run, on};
     pub use crate::operator::Operator;
     pub use crate::paths::{binary, corpus, repo, tool};
     pub use crate::process::{Output, isolated, run, run_with_input};

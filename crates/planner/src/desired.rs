@@ -8,12 +8,13 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference},
 };
 use nodewright_types::{
-    Interrupt, NodeWright, NodeWrightSpec, Package, ReturnToService,
+    Interrupt, NodeWright, NodeWrightSpec, Package, ReturnToService, Verify,
     keys::{self, Prefix},
     names, selector, taint, text,
     validation::{self, Context},
     window::Windows,
 };
+use serde_json::json;
 
 use crate::{
     budget::{self, Compartment},
@@ -77,6 +78,8 @@ pub struct Config {
     /// The ConfigMap that holds them. `None` for a package without config.
     pub config_map: Option<String>,
     pub(crate) digest: ConfigDigest,
+    /// Changes when the package's `verify` checks could give another answer. Empty without any.
+    pub(crate) check_subject: String,
     /// What an edit of each file sets off. Matching every glob against every file is too slow to do in each plan.
     pub(crate) interrupts: BTreeMap<String, Option<Interrupt>>,
 }
@@ -98,11 +101,16 @@ impl Desired {
             let files = &package.config_map;
             let config_map = (!files.is_empty()).then(|| names::config_map(&view.name, &view.uid, name, files));
             let triggered = |key: &String| (key.clone(), package.config_interrupt_for(key));
+            let digest = ConfigDigest::of(files);
+            let subject =
+                |it: &Verify| json!([package.version, package.image_reference(), package.env, digest, it.checks]);
+            let check_subject = package.verify.as_ref().map(|it| names::digest(&[&subject(it).to_string()]));
             (
                 name.clone(),
                 Config {
                     config_map,
-                    digest: ConfigDigest::of(files),
+                    digest,
+                    check_subject: check_subject.unwrap_or_default(),
                     interrupts: files.keys().map(triggered).collect(),
                 },
             )
@@ -206,12 +214,22 @@ impl Desired {
         self.spec.auto_taint_new_nodes && self.fault.is_none() && self.gates(node) && !node.is_ignored()
     }
 
+    /// The packages that have `verify`.
+    pub fn verified(&self) -> impl Iterator<Item = (&String, &Package, &Verify)> {
+        self.spec.packages.iter().filter_map(|(name, package)| Some((name, package, package.verify.as_ref()?)))
+    }
+
     pub(crate) fn uninstalls(&self, package: &Package) -> bool {
         package.uninstall_requested() || (self.deleting && package.uninstall_enabled())
     }
 
     pub(crate) fn config(&self, package: &str) -> &Config {
-        static NONE: Config = Config { config_map: None, digest: ConfigDigest::EMPTY, interrupts: BTreeMap::new() };
+        static NONE: Config = Config {
+            config_map: None,
+            digest: ConfigDigest::EMPTY,
+            check_subject: String::new(),
+            interrupts: BTreeMap::new(),
+        };
         self.configs.get(package).unwrap_or(&NONE)
     }
 
@@ -241,7 +259,7 @@ impl Desired {
 
 /// Small enough for JSON to hold exactly.
 fn revision(spec: &NodeWrightSpec) -> i64 {
-    let digest = names::digest(&[&serde_json::json!([spec.packages, spec.return_to_service]).to_string()]);
+    let digest = names::digest(&[&json!([spec.packages, spec.return_to_service]).to_string()]);
     digest.bytes().fold(0, |number, byte| (number * 37 + i64::from(byte)) % (1 << 52))
 }
 

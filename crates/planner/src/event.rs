@@ -48,6 +48,7 @@ impl EventKind {
     pub(crate) const BACK_IN_SERVICE: Self = Self::on_node("State", "MarkComplete");
     pub(crate) const UNFIT: Self = Self::on_both("State", "ReturnToServiceTimeout").warning();
     pub(crate) const CASUALTY: Self = Self::on_both("State", "Casualty").warning();
+    pub(crate) const DRIFTED: Self = Self::on_both("Drifted", "Verify").warning();
     pub(crate) const STOPPED: Self = Self::on_node_wright("State", "RolloutStopped").warning();
     pub(crate) const TAINT_GAVE_WAY: Self = Self::on_both("Drain", "AutoTaintLifted").warning();
     pub(crate) const REAPPLYING: Self = Self::on_both("Reboot", "ResetNodeState");

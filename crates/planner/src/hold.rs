@@ -63,6 +63,7 @@ pub enum Cause {
 
     // A step of its lifecycle waits.
     Takeover,
+    Checking,
     DomainPreparing,
     Queued,
     Cordoning,
@@ -200,6 +201,7 @@ impl Cause {
             Self::Ramp { .. } => ("Ramp", Rollout),
             Self::WorkersFirst => ("ControlPlane", Rollout),
             Self::ControlPlaneOut { .. } => ("ControlPlane", Others),
+            Self::Checking => ("Checking", Rollout),
             Self::Queued => ("Queued", Rollout),
             Self::VolumesAttached => ("VolumesAttached", Others),
             Self::SharedInterrupt => ("SharedInterrupt", Rollout),
@@ -258,7 +260,9 @@ impl fmt::Display for Cause {
             Self::DependencyUninstalled { package, dependency } => {
                 write!(f, "{package} depends on {dependency}, which is set to be uninstalled")
             }
-            Self::Rebooted => write!(f, "it has rebooted, so its packages are about to be applied again"),
+            Self::Rebooted => {
+                write!(f, "it has rebooted or is a new host, so its packages are about to be applied again")
+            }
             Self::KubeletSilent => write!(f, "its kubelet has stopped reporting"),
             Self::Claimed { mark } => write!(f, "another operator has claimed it, with {mark}"),
             Self::EarlierNodeWright { name, everywhere } => {
@@ -285,6 +289,7 @@ impl fmt::Display for Cause {
             }
             Self::SlotFree => write!(f, "a slot is free, so it starts as soon as the operator acts"),
             Self::Takeover => write!(f, "waiting for work that the Go operator started"),
+            Self::Checking => write!(f, "checking whether its packages are in effect already"),
             Self::DomainPreparing => write!(f, "waiting for its domain to pass preflight"),
             Self::Queued => write!(f, "idle in the queue, and about to take a slot or be uncordoned"),
             Self::Cordoning => write!(f, "about to drain"),

@@ -12,7 +12,7 @@ use crate::{
     hold::{Blocker, BlockerReason, Cause, Hold},
     observed::{Name, NodeView},
     patch::Draft,
-    record::{Casualty, Change, Phase, Slot},
+    record::{Answer, Casualty, Change, Phase, Purpose, Slot},
     stored::{self, Corrupt, StoredState},
     work::{self, Need, Work},
 };
@@ -30,6 +30,8 @@ pub struct NodeSummary {
     pub(crate) bars: Box<[Cause]>,
     /// The waits on its record.
     pub(crate) holds: Box<[Hold]>,
+    /// Each installed package whose latest check did not pass, with the answer and its words.
+    pub(crate) findings: Box<[(Name, Answer, Name)]>,
     /// The IDs of its runs and the ConfigMaps that they mount, which must not be cleared away.
     pub(crate) runs: Box<[u64]>,
     pub(crate) config_maps: Box<[String]>,
@@ -170,6 +172,9 @@ impl NodeSummary {
         let lost = work.0.iter().filter_map(|task| {
             Some(Cause::DependencyUninstalled { package: task.name.into(), dependency: task.lost_dependency?.into() })
         });
+        let findings = record.checks.keys().filter_map(|name| {
+            stored.finding(name).map(|it| (name.as_str().into(), it.answer, it.words.as_str().into()))
+        });
         Self {
             placement,
             work: WorkLeft {
@@ -203,7 +208,9 @@ impl NodeSummary {
             },
             bars: bars(node, desired, stored, corrupt),
             holds: stored.holds().into_iter().chain(lost.map(Hold::from)).collect(),
-            runs: record.runs().map(|(.., run)| run.id).collect(),
+            findings: findings.filter(|(_, answer, _)| *answer != Answer::InEffect).collect(),
+            // Without the checks, which come and go on a settled fleet and are nothing to report.
+            runs: record.runs().filter(|(_, purpose, _)| *purpose != Purpose::Verify).map(|(.., run)| run.id).collect(),
             config_maps: record.packages.values().filter_map(|it| it.run.as_ref()?.config_map.clone()).collect(),
             shown: shown_status(node, &desired.name),
             at_rest: false,
@@ -212,13 +219,15 @@ impl NodeSummary {
 
     fn is_at_rest(&self, node: &NodeView, desired: &Desired, stored: &StoredState) -> bool {
         let record = &stored.record;
-        let is_current = record.uid == desired.uid && record.boot_id == node.boot_id && record.allocatable.is_empty();
+        let is_same_host = record.boot_id == node.boot_id && record.machine_id == node.machine_id;
+        let is_current = record.uid == desired.uid && is_same_host && record.allocatable.is_empty();
+        let has_checks = desired.verified().next().is_some() || node.annotations.contains(&keys::verify(&desired.name));
         let is_idle =
             matches!(record.phase, Phase::Idle | Phase::Watched) && !self.is_engaged() && self.runs.is_empty();
         let is_plain = self.placement.selected && self.work.need != Need::Drain && !desired.deleting;
         let is_well = |it: &Change| node.ailment().is_none() && !it.shared && !it.excused && it.settles_by.is_none();
         let is_settled = record.hold.is_none() && !record.is_changing() && record.change.as_ref().is_none_or(is_well);
-        is_current && is_idle && is_plain && !desired.is_halted() && is_settled && {
+        is_current && is_idle && is_plain && !has_checks && !desired.is_halted() && is_settled && {
             let mut draft = Draft::new(node, Timestamp::UNIX_EPOCH);
             stored.write(&mut draft, &desired.name);
             self.write_status(&mut draft, desired, false);
@@ -381,7 +390,7 @@ fn bars(node: &NodeView, desired: &Desired, stored: &StoredState, corrupt: Optio
         desired.settings.claim_on(node).map(|mark| Cause::Claimed { mark: mark.into() }),
         (node.is_silent() && !is_ours).then_some(Cause::KubeletSilent),
         taint.map(|it| Cause::Taint { taint: taint::format(it).into() }),
-        work::is_reapply_due(node, desired, stored).then_some(Cause::Rebooted),
+        (work::is_reapply_due(node, desired, stored) || work::is_new_host(node, stored)).then_some(Cause::Rebooted),
     ];
     bars.into_iter().flatten().collect()
 }

@@ -17,6 +17,8 @@ pub(crate) enum Next {
     Done,
     /// Run this stage, which may be an interrupt stage.
     Run(Stage),
+    /// Uninstall the higher version that the node has, before this one is installed.
+    Revert,
     /// The uninstall is over.
     Remove,
     /// The interrupt that the entry waits for has left the spec.
@@ -39,7 +41,8 @@ pub enum Need {
 #[derive(Clone, Debug)]
 pub(crate) struct Task<'a> {
     pub name: &'a str,
-    pub package: &'a Package,
+    /// As in the spec, but for a revert's uninstall, which runs the version that the node has.
+    pub package: Cow<'a, Package>,
     pub stage: Stage,
     /// The interrupts that it will need from here on, merged.
     pub interrupt: Option<Interrupt>,
@@ -58,19 +61,27 @@ impl<'a> Work<'a> {
     pub fn of(desired: &'a Desired, stored: &StoredState) -> Self {
         let packages = &desired.spec.packages;
         let task = |(name, package): (&'a String, &'a Package)| {
-            let Next::Run(stage) = next(desired, name, package, stored) else { return None };
+            let (stage, running) = match next(desired, name, package, stored) {
+                Next::Run(stage) => (stage, Cow::Borrowed(package)),
+                Next::Revert => {
+                    let PackageStatus { version, image, container_sha, .. } = to_revert(name, package, stored)?.clone();
+                    let higher = Package { version, image, container_sha: Some(container_sha), ..package.clone() };
+                    (Stage::Uninstall, Cow::Owned(higher))
+                }
+                _ => return None,
+            };
             let interrupt = match stage.is_uninstall() {
                 true => package.interrupt.clone(),
                 false => interrupt_owed(desired, name, package, stored),
             };
             let needs_drain =
                 interrupt.is_some() || (!stage.is_uninstall() && owes_post_interrupt(name, package, stored));
-            Some(Task { name, package, stage, interrupt, needs_drain, runnable: true, lost_dependency: None })
+            Some(Task { name, package: running, stage, interrupt, needs_drain, runnable: true, lost_dependency: None })
         };
         let mut tasks: Vec<_> = packages.iter().filter_map(task).collect();
         let unfinished: Vec<_> = tasks.iter().map(|task| task.name).collect();
         for task in tasks.iter_mut().filter(|task| !task.stage.is_uninstall()) {
-            task.lost_dependency = lost_dependency(desired, task.package, &unfinished);
+            task.lost_dependency = packages.get(task.name).and_then(|it| lost_dependency(desired, it, &unfinished));
             task.runnable = task.lost_dependency.is_none()
                 && !task.package.depends_on.keys().any(|dependency| unfinished.contains(&dependency.as_str()));
         }
@@ -120,6 +131,7 @@ pub(crate) fn next(desired: &Desired, name: &str, package: &Package, stored: &St
         Some((Uninstall, true) | (UninstallInterrupt, _)) => Next::Remove,
         _ if uninstalls && stored.entries_of(name).next().is_none() => Next::Done,
         _ if uninstalls => Next::Run(Uninstall),
+        None if to_revert(name, package, stored).is_some() => Next::Revert,
         None if replaces_lower_version(name, package, stored) => Next::Run(Upgrade),
         None | Some((Uninstall | Apply, false)) => Next::Run(Apply),
         Some((Upgrade, false)) => Next::Run(Upgrade),
@@ -131,6 +143,20 @@ pub(crate) fn next(desired: &Desired, name: &str, package: &Package, stored: &St
         Some((Interrupt, true) | (PostInterrupt, false)) => Next::Run(PostInterrupt),
         Some((Config | PostInterrupt, true)) => Next::Done,
     }
+}
+
+/// The entry of a higher version that ran last, and has yet to be uninstalled.
+fn to_revert<'a>(name: &'a str, package: &Package, stored: &'a StoredState) -> Option<&'a PackageStatus> {
+    stored.entries_of(name).find(|entry| {
+        let is_higher = version::compare(&entry.version, &package.version) == Ordering::Greater;
+        let is_live = stored.entry(name, &entry.version).is_some() && !is_uninstalled(entry);
+        package.uninstall_enabled() && is_higher && is_live
+    })
+}
+
+/// Whether the entry's uninstall steps have passed.
+pub(crate) fn is_uninstalled(entry: &PackageStatus) -> bool {
+    entry.stage == Stage::UninstallInterrupt || (entry.stage, entry.state) == (Stage::Uninstall, State::Complete)
 }
 
 /// An upgrade skips apply, so it is right only where a lower version got past that stage.
@@ -235,6 +261,7 @@ pub fn read(node: &NodeView, desired: &Desired) -> Result<StoredState, Corrupt> 
 
 /// Takes the steps that need no Pod.
 pub(crate) fn tidy(desired: &Desired, stored: &mut StoredState) {
+    tidy_checks(desired, stored);
     for (name, package) in &desired.spec.packages {
         match (next(desired, name, package, stored), stored.state.get_mut(name, &package.version)) {
             (Next::Remove, _) => {
@@ -256,6 +283,30 @@ pub(crate) fn tidy(desired: &Desired, stored: &mut StoredState) {
         let awaits_reapply = record.owed.is_reapplying() && desired.spec.packages.contains_key(name);
         awaits_reapply || record.run.is_some() || state.entries().any(|entry| entry.name == *name)
     });
+}
+
+/// Forgets the answers that the spec has made void. While drift calls for a repair, the package's entry counts as
+/// superseded, and so is installed again like any other.
+fn tidy_checks(desired: &Desired, stored: &mut StoredState) {
+    for (name, check) in std::mem::take(&mut stored.record.checks) {
+        let is_current = check.subject == desired.config(&name).check_subject;
+        let package = desired.spec.packages.get(&name).filter(|it| is_current && !desired.uninstalls(it));
+        let verify = package.and_then(|package| package.verify.as_ref());
+        if check.has_failed() && stored.state.get(&name, &check.version).is_some() {
+            let superseded = &mut stored.package_mut(&name).superseded;
+            match verify.is_some_and(|it| it.repair) && !check.repaired && !desired.deleting {
+                true => superseded.insert(check.version.clone()),
+                false => superseded.remove(&check.version),
+            };
+        }
+        stored.record.checks.extend(verify.map(|_| (name, check)));
+    }
+}
+
+/// Whether the packages on record were installed on another host of the same name.
+pub(crate) fn is_new_host(node: &NodeView, stored: &StoredState) -> bool {
+    let known = &stored.record.machine_id;
+    !known.is_empty() && !node.machine_id.is_empty() && *known != node.machine_id
 }
 
 /// Whether a reboot has yet to reset the node's state.

@@ -56,6 +56,10 @@ pub const NOT_BACK_IN_SERVICE: &str = "NotBackInService";
 pub const CASUALTIES: &str = "Casualties";
 /// Another operator has claimed a node.
 pub const NODES_HELD: &str = "NodesHeld";
+/// A package's `verify` checks say that it is no longer in effect on a node.
+pub const DRIFTED: &str = "Drifted";
+/// A package's `verify` checks could not run on a node, so nothing is known.
+pub const UNVERIFIED: &str = "Unverified";
 /// For kstatus: the rollout is working, or waits for something that ends by itself.
 pub const RECONCILING: &str = "Reconciling";
 /// For kstatus: the rollout gets no further until a person acts.

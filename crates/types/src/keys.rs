@@ -217,6 +217,10 @@ node_keys! {
     DrainBlocked, drain_blocked = "drainBlocked_";
     /// Annotation: the slot, runs, applied config and boot ID.
     Record, record = "record_";
+    /// Annotation: the last few changes to the host.
+    History, history = "history_";
+    /// Annotation, by the user: run the packages' `verify` checks now. The operator removes it when it has seen it.
+    Verify, verify = "verify_";
 }
 
 impl NodeKey {

@@ -14,4 +14,5 @@ mod plugin;
 mod replay;
 mod safety;
 mod stored;
+mod verify;
 mod webhooks;

@@ -33,7 +33,7 @@ pub(super) fn leave(cx: &Context, mut stored: StoredState, draft: &mut Draft, pl
     // A node that loses its labels as it boots must remember its reboots, or it would repeat them for ever.
     let awaits_reapply = !cx.desired.deleting && stored.record.packages.values().any(|it| it.owed.is_reapplying());
     if stored.state.is_empty() && !awaits_reapply {
-        for key in [NodeKey::NodeState, NodeKey::Version, NodeKey::Record] {
+        for key in [NodeKey::NodeState, NodeKey::Version, NodeKey::Record, NodeKey::History] {
             draft.set_annotation(&key.key(Prefix::Current, name), None);
         }
     }
@@ -82,7 +82,7 @@ fn under_way_until(cx: &Context, interrupt: &InterruptRun) -> Option<jiff::Times
 }
 
 fn remove_marks(draft: &mut Draft, node_wright: &str) {
-    for key in [NodeKey::Status, NodeKey::Cordon, NodeKey::DrainStart, NodeKey::DrainBlocked] {
+    for key in [NodeKey::Status, NodeKey::Cordon, NodeKey::DrainStart, NodeKey::DrainBlocked, NodeKey::Verify] {
         draft.set_annotation(&key.key(Prefix::Current, node_wright), None);
     }
     draft.set_label(&keys::status(node_wright), None);

@@ -62,7 +62,8 @@ impl<'a> Context<'a> {
     pub fn pod_context<'s>(&'s self, stored: &'s StoredState, name: &'s str, package: &'s Package) -> PodContext<'s> {
         let order = stored.record.slot.as_ref().map_or(0, |slot| slot.order);
         let inherited_copy = stored.package(name).inherited_copy.as_ref();
-        PodContext { desired: self.desired, node: self.node, name, package, order, inherited_copy }
+        let redoes_steps = stored.package(name).change.as_ref().is_some_and(|it| it.action.redoes_steps());
+        PodContext { desired: self.desired, node: self.node, name, package, order, inherited_copy, redoes_steps }
     }
 
     pub fn event(&self, plan: &mut NodePlan, kind: EventKind, note: &str) {

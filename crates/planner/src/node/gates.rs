@@ -1,6 +1,6 @@
 //! What a step may have to wait for. A gate only reads, and a shut one returns the [`Hold`] that users are shown.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Taint;
 use nodewright_types::{keys, taint};
 
@@ -15,7 +15,7 @@ use crate::{
     world::Rollout,
 };
 
-/// How long drains wait for a cordon of their batch that cannot be stored.
+/// How long drains wait for a cordon of their batch that is slow to come.
 const BATCH_CORDON_WAIT: SignedDuration = SignedDuration::from_secs(10);
 
 /// How long a reboot waits for the volumes of evicted pods, which could not be mounted elsewhere while it lasts.
@@ -25,6 +25,12 @@ type Gate = Result<(), Hold>;
 
 fn open_if(is_open: bool, otherwise: impl Into<Hold>) -> Gate {
     if is_open { Ok(()) } else { Err(otherwise.into()) }
+}
+
+/// When a bounded wait ends, counted from the plan that first met it.
+fn deadline(cx: &Context, stored: &StoredState, cause: &Cause, longest: SignedDuration) -> Timestamp {
+    let waiting = stored.record.hold.as_ref().filter(|hold| hold.cause == *cause);
+    waiting.and_then(|hold| hold.until).unwrap_or(time::after(cx.now, longest))
 }
 
 /// A paused rollout changes nothing, which includes letting workloads back on.
@@ -81,11 +87,8 @@ pub(super) fn cordon_is_stored(cx: &Context, stored: &StoredState) -> Gate {
     if stored.record.outage.is_some() {
         return Ok(());
     }
-    let unstored = cx.rollout.grants.values().filter(|grant| grant.id == stored.record.granted && grant.takes_out());
-    if let Some(until) = unstored.filter_map(|it| Some(time::after(it.slot.as_ref()?.since, BATCH_CORDON_WAIT))).next()
-    {
-        open_if(until <= cx.now, Cause::Cordoning.until(until))?;
-    }
+    let until = deadline(cx, stored, &Cause::Cordoning, BATCH_CORDON_WAIT);
+    open_if(cx.rollout.has_cordoned_batch(stored.record.granted) || until <= cx.now, Cause::Cordoning.until(until))?;
     let is_cordoned = |(name, mate): (&Name, &NodeSummary)| {
         let has_slot = mate.has_drain_slot() && !mate.is_queued() && cx.rollout.grant(name).is_none();
         let is_left_out = mate.work.need != Need::Drain || mate.lifecycle.failed || stored.record.is_empty_new();
@@ -130,8 +133,7 @@ pub(super) fn may_interrupt(cx: &Context, stored: &StoredState) -> Gate {
 /// The pods that stay keep their own volumes.
 pub(super) fn volumes_have_detached(cx: &Context, stored: &StoredState, workloads: &[Workload]) -> Gate {
     let kept: usize = workloads.iter().filter(|pod| !pod.finished).map(|pod| pod.claims).sum();
-    let waiting = stored.record.hold.as_ref().filter(|hold| hold.cause == Cause::VolumesAttached);
-    let until = waiting.and_then(|hold| hold.until).unwrap_or(time::after(cx.now, DETACH_WAIT));
+    let until = deadline(cx, stored, &Cause::VolumesAttached, DETACH_WAIT);
     let is_under_way = stored.record.interrupt.as_ref().is_some_and(|it| it.parked.is_none());
     open_if(cx.node.attached <= kept || until <= cx.now || is_under_way, Cause::VolumesAttached.until(until))
 }

@@ -30,7 +30,7 @@ pub(super) fn follow(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan
     let ends_with_boot = it.is_reboot() || it.parked.is_some();
     if if ends_with_boot { cx.node.has_booted_since(&it.boot_id) } else { pod.is_some_and(PackagePod::has_succeeded) } {
         attempts::time_stage(cx, &it.run, stage.as_str(), true, plan);
-        return stored.pass_interrupt(&it);
+        return stored.pass_interrupt(&it, ends_with_boot.then(|| time::whole_seconds(cx.now)));
     }
     let shown = stored.state.get(&it.owner, &version).map(|entry| (entry.stage, entry.state));
     let is_ours = shown == Some((stage, it.run.shown().0));
@@ -74,7 +74,7 @@ pub(super) fn drop_stale(cx: &Context, stored: &mut StoredState, work: &Work) {
     if !it.run.is_launched() || cannot_start {
         let is_same = |wanted: &InterruptRun| (&wanted.interrupt, &wanted.members) == (&it.interrupt, &it.members);
         let Some((_, owner)) = work.interrupt().filter(|(wanted, _)| is_same(wanted)) else { return };
-        let inputs = cx.pod_context(stored, owner.name, owner.package).interrupt_inputs();
+        let inputs = cx.pod_context(stored, owner.name, &owner.package).interrupt_inputs();
         if inputs != it.run.inputs {
             it.run.start_over();
             (it.run.attempt, it.run.inputs) = (it.run.attempt.wrapping_add(1), inputs);
@@ -109,7 +109,7 @@ pub(super) fn start(cx: &Context, stored: &mut StoredState, work: &Work, plan: &
     let timeout = timeout_of(cx, &it);
     attempts::launch(cx, &mut it.run, timeout, plan);
     let copy = Some(stored.package(owner.name).copy).filter(|copy| *copy != 0);
-    let pod = cx.pod_context(stored, owner.name, owner.package).interrupt_pod(&it, owner.stage, copy);
+    let pod = cx.pod_context(stored, owner.name, &owner.package).interrupt_pod(&it, owner.stage, copy);
     plan.create(NewPod { run: it.run.pod_key(), pod });
     store(stored, it);
 }
@@ -142,6 +142,6 @@ fn begin(cx: &Context, stored: &mut StoredState, wanted: InterruptRun, owner: &T
         }
     }
     let id = stored.record.next_run_id(cx.now);
-    let inputs = cx.pod_context(stored, owner.name, owner.package).interrupt_inputs();
+    let inputs = cx.pod_context(stored, owner.name, &owner.package).interrupt_inputs();
     InterruptRun { run: Run { id, inputs, ..Run::default() }, boot_id: cx.node.boot_id.clone(), ..wanted }
 }

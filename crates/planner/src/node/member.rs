@@ -1,9 +1,9 @@
 //! One NodeWright's part of a node's plan: record what happened, then take the step of its phase.
 
 use super::{
-    attempts, casualty, cleanup,
+    attempts, casualty, checks, cleanup,
     context::Context,
-    emptiness, gates, health, interrupt, marks, outage, phases,
+    emptiness, gates, health, history, interrupt, marks, outage, phases,
     plan::{NodePlan, Timing},
     preflight, reboots, sharing, slot, stages,
 };
@@ -61,6 +61,7 @@ fn advance(
     casualty::judge(cx, &mut stored, before, plan);
     sharing::linger(cx, &mut stored, before);
     settle_cordon(cx, &mut stored, before, draft, plan);
+    checks::start(cx, &mut stored, plan);
     attempts::tend_pods(cx, &mut stored, plan);
     if stored.record.has_failed() && !before.lifecycle.failed {
         slot::stamp_ending(cx, &mut stored);
@@ -91,11 +92,13 @@ fn record_news(cx: &Context, stored: &mut StoredState, draft: &mut Draft, plan: 
     }
     stages::follow(cx, stored, plan);
     interrupt::follow(cx, stored, plan);
+    history::follow(cx, stored);
     // The reset, the taint and the new boot ID are stored in one write, so none can be lost without the others.
     if reboots::follow(cx, stored, plan) && cx.desired.taints_new(cx.node) {
         marks::add_runtime_required_taint(&cx.world.settings, draft);
     }
     work::tidy(cx.desired, stored);
+    checks::follow(cx, stored, draft, plan);
 }
 
 /// A wait that goes on keeps its start.

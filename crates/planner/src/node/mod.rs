@@ -5,12 +5,14 @@
 
 mod attempts;
 mod casualty;
+mod checks;
 mod cleanup;
 mod context;
 mod drain;
 mod emptiness;
 mod gates;
 mod health;
+mod history;
 mod interrupt;
 mod marks;
 mod member;

@@ -10,6 +10,7 @@
 use jiff::SignedDuration;
 
 use super::{
+    checks,
     context::Context,
     drain, gates, health, interrupt,
     plan::NodePlan,
@@ -86,6 +87,7 @@ fn preparing(cx: &Context, work: &Work, stored: &mut StoredState, plan: &mut Nod
     if cx.desired.is_halted() {
         return Ok(Stays);
     }
+    checks::have_answered_before_install(cx, stored)?;
     if !stored.record.has_drain_slot() {
         stored.change();
         return Ok(Moved);

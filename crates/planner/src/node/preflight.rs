@@ -71,7 +71,7 @@ pub(super) fn pass(cx: &Context, work: &Work, stored: &mut StoredState, plan: &m
     if attempts::is_due(cx, &it.run) && (record.slot.is_some() || it.run.attempt == 0) {
         attempts::launch(cx, &mut it.run, cx.timeout_of(&it.owner), plan);
         let packages: Vec<_> =
-            tasks.iter().map(|it| (cx.pod_context(stored, it.name, it.package), stages_ahead(it))).collect();
+            tasks.iter().map(|it| (cx.pod_context(stored, it.name, &it.package), stages_ahead(it))).collect();
         pods::preflight_pod(&it.run, &packages)
             .into_iter()
             .for_each(|pod| plan.create(NewPod { run: it.run.pod_key(), pod }));

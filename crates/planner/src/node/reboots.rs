@@ -1,14 +1,20 @@
-//! Tracking the node's boots, and applying its packages again after one.
+//! Tracking the node's boots and its host, and applying its packages again when the host has lost them.
 
 use nodewright_types::{InterruptType, PackageStatus, Stage};
 
-use super::{context::Context, plan::NodePlan};
-use crate::{event::EventKind, record::StageRun, stored::StoredState, time, work};
+use super::{context::Context, history, plan::NodePlan};
+use crate::{
+    event::EventKind,
+    record::{Action, StageRun},
+    stored::StoredState,
+    time, work,
+};
 
 /// Returns whether the node's packages were reset.
 pub(super) fn follow(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan) -> bool {
     let Context { node, desired, .. } = *cx;
-    let is_reset = work::is_reapply_due(node, desired, stored);
+    let is_new_host = follow_host(cx, stored, plan);
+    let is_reset = work::is_reapply_due(node, desired, stored) && !is_new_host;
     if is_reset {
         reset_for_reapply(cx, stored);
         let note = format!("detected reboot of node [{}], applying [nodewright:{}] again", node.name, desired.name);
@@ -29,7 +35,30 @@ pub(super) fn follow(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan
     if !node.boot_id.is_empty() && !is_left_for_later {
         stored.record.boot_id.clone_from(&node.boot_id);
     }
-    is_reset
+    is_reset || is_new_host
+}
+
+/// Returns whether the Node has a new host, on which nothing is installed.
+fn follow_host(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan) -> bool {
+    // Some hosts make up a machine ID at each boot. Taking our own reboot for a new host would repeat it for ever.
+    let mut stored_summaries = cx.world.rollouts().iter().filter_map(|it| it.summary(&cx.node.name));
+    let is_ours = stored_summaries.any(|it| it.has_begun() && !it.lifecycle.failed);
+    let is_new = work::is_new_host(cx.node, stored) && !is_ours && !stored.record.is_in_flight();
+    if !cx.node.machine_id.is_empty() {
+        stored.record.machine_id.clone_from(&cx.node.machine_id);
+    }
+    if is_new {
+        for (name, package) in &cx.desired.spec.packages {
+            if stored.entries_of(name).next().is_some() {
+                history::note(cx, stored, name, package, Action::NewHost);
+            }
+        }
+        stored.state.0.clear();
+        (stored.record.packages, stored.record.checks, stored.record.interrupt) = Default::default();
+        let note = format!("node [{}] is a new host, applying [nodewright:{}] again", cx.node.name, cx.desired.name);
+        cx.event(plan, EventKind::REAPPLYING, &note);
+    }
+    is_new
 }
 
 /// A host whose Node was deleted and has registered again is not rebooted a second time.

@@ -5,11 +5,12 @@ use nodewright_types::{PackageStatus, Stage, State, agent_protocol::NO_UPGRADE_S
 use super::{
     attempts::{self, Subject},
     context::Context,
+    history,
     plan::{NewPod, NodePlan},
 };
 use crate::{
     event::EventKind,
-    hold::{Cause, Hold},
+    hold::{Cause, Failure, Hold},
     pods,
     record::{Purpose, Run, RunState, StageRun},
     stored::StoredState,
@@ -21,11 +22,24 @@ pub(super) fn follow(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan
     for name in stored.record.packages.keys().cloned().collect::<Vec<_>>() {
         let Some(stage_run) = stored.package_mut(&name).run.take() else { continue };
         let entry = stored.state.get(&name, &stage_run.version);
+        if has_left_no_trace(cx, &name, &stage_run) {
+            stored.state.remove(&name, &stage_run.version);
+            history::forget(stored, &name);
+            continue;
+        }
         // An entry that does not read as we left it was edited, and the edit wins over the run.
         if entry.is_some_and(|entry| (entry.stage, entry.state) == (stage_run.stage, stage_run.run.shown().0)) {
             stored.package_mut(&name).run = follow_run(cx, stored, &name, stage_run, plan);
         }
     }
+}
+
+/// Whether the spec has dropped a version whose image was never pulled. It could not be uninstalled, and need not be.
+fn has_left_no_trace(cx: &Context, name: &str, it: &StageRun) -> bool {
+    let is_dropped = cx.desired.spec.packages.get(name).is_some_and(|package| package.version != it.version);
+    let has_started = cx.pods().any(|pod| pod.run.is_some_and(|(id, _)| id == it.run.id) && pod.has_started());
+    let is_install = matches!(it.stage, Stage::Apply | Stage::Upgrade);
+    is_dropped && is_install && matches!(it.run.failure, Some(Failure::CannotPull(_))) && !has_started
 }
 
 /// Returns the run unless it has finished.
@@ -66,7 +80,7 @@ fn show(stored: &mut StoredState, name: &str, it: &StageRun) {
 /// A Pod that is doing well is left to finish unless its own containers changed: a step cut short helps nobody.
 pub(super) fn drop_stale(cx: &Context, stored: &mut StoredState, work: &Work) {
     let is_stale = |name: &str, it: &StageRun| {
-        let Some(&Task { package, stage, .. }) = work.0.iter().find(|task| task.name == name) else { return true };
+        let Some(&Task { ref package, stage, .. }) = work.0.iter().find(|task| task.name == name) else { return true };
         let is_cancelled = it.stage == Stage::Uninstall && stage != Stage::Uninstall;
         let is_outdated = stage != it.stage || it.run.inputs != cx.pod_context(stored, name, package).stage_inputs();
         is_cancelled
@@ -114,18 +128,22 @@ pub(super) fn needs_drain(stored: &StoredState, task: &Task) -> bool {
 pub(super) fn start(cx: &Context, stored: &mut StoredState, task: &Task, plan: &mut NodePlan) {
     let mut it = stored.package_mut(task.name).run.take().unwrap_or_else(|| begin_run(cx, stored, task));
     attempts::launch(cx, &mut it.run, cx.timeout_of(task.name), plan);
-    let pod = cx.pod_context(stored, task.name, task.package).stage_pod(&it, stored.package(task.name).copy);
+    let pod = cx.pod_context(stored, task.name, &task.package).stage_pod(&it, stored.package(task.name).copy);
     plan.create(NewPod { run: it.run.pod_key(), pod });
     stored.package_mut(task.name).run = Some(it);
 }
 
 /// Records what the run delivers and what that leaves owed, before its Pod exists.
-fn begin_run(cx: &Context, stored: &mut StoredState, &Task { name, package, stage, .. }: &Task) -> StageRun {
+fn begin_run(cx: &Context, stored: &mut StoredState, task: &Task) -> StageRun {
+    let &Task { name, ref package, stage, .. } = task;
+    history::begin(cx, stored, task);
     let config = cx.desired.config(name);
     let previous = stored.entry(name, &package.version).map(|entry| (entry.stage, entry.state));
     let changes: Vec<_> = work::pending_changes(cx.desired, name, package, stored).cloned().collect();
     let owes_post_interrupt = work::owes_post_interrupt(name, package, stored);
     let is_install = matches!(stage, Stage::Apply | Stage::Upgrade);
+    // A revert's uninstall leaves its entry until here, so that the install is known to be part of it.
+    stored.state.0.retain(|_, it| !(is_install && it.name == name && work::is_uninstalled(it)));
     let others = stored.entries_of(name).map(|it| it.version.clone()).filter(|it| *it != package.version).collect();
     let mut entry = PackageStatus::new(name, package, stage, State::InProgress);
     if is_install {

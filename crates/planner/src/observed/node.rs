@@ -37,6 +37,7 @@ pub struct NodeView {
     pub unschedulable: bool,
     pub deleting: bool,
     pub boot_id: String,
+    pub machine_id: String,
     /// A digest of its `machineID` and `systemUUID`, which tells a host from another of the same name.
     pub host: String,
     /// How many volumes are attached.
@@ -111,8 +112,8 @@ impl NodeView {
 
     /// The NodeWrights whose keys have changed since `earlier`, provided that nothing else has but our summary label.
     pub(crate) fn only_progress_since(&self, earlier: &Self) -> Option<Vec<String>> {
-        let is_same_host = (self.unschedulable, &self.boot_id, &self.taints, &self.allocatable)
-            == (earlier.unschedulable, &earlier.boot_id, &earlier.taints, &earlier.allocatable);
+        let is_same_host = (self.unschedulable, &self.boot_id, &self.machine_id, &self.taints, &self.allocatable)
+            == (earlier.unschedulable, &earlier.boot_id, &earlier.machine_id, &earlier.taints, &earlier.allocatable);
         let maps = self.keyed().into_iter().zip(earlier.keyed());
         let changed = maps.flat_map(|(now, before)| now.differing_keys(before)).filter(|key| *key != keys::STATUS);
         if is_same_host { changed.map(|key| owner_of(key).map(str::to_owned)).collect() } else { None }
@@ -192,6 +193,7 @@ impl From<Wire> for NodeView {
             unschedulable: spec.unschedulable,
             takeover_pending: false,
             boot_id: status.node_info.boot_id,
+            machine_id: status.node_info.machine_id,
             allocatable: status.allocatable,
             conditions: status.conditions.into_iter().map(|condition| (condition.type_, condition.status)).collect(),
         }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use nodewright_types::{
     Stage,
-    agent_protocol::{NO_UPGRADE_STEPS, PREFLIGHT},
+    agent_protocol::{NO_UPGRADE_STEPS, PREFLIGHT, VERIFY, exit},
     keys::{self, Prefix},
     names, text,
 };
@@ -52,6 +52,8 @@ pub struct PackagePod {
     pub stage: Stage,
     /// Whether it only looks at the packages, and changes nothing on the host.
     pub is_preflight: bool,
+    /// What a `verify` check said, if it ran and failed.
+    pub not_in_effect: Option<String>,
     /// Whether the agent found no step for its upgrade stage.
     pub lacks_upgrade_steps: bool,
     /// The run and the attempt. `None` for a pod of the Go operator.
@@ -298,6 +300,12 @@ impl From<Wire> for PackagePod {
                     .map_or(ContainerState::Waiting, |it| it.to_state(resources.limits.get("memory")));
                 Container { name, state }
             });
+        let is_check = metadata.labels.get(keys::STAGE) == Some(VERIFY);
+        let checks = statuses().filter(|it| is_check && it.name == names::inspection_container(&package.name, VERIFY));
+        let not_in_effect = checks
+            .filter_map(|it| it.state.terminated.as_ref())
+            .find(|it| it.exit_code == i32::from(exit::NOT_IN_EFFECT))
+            .map(|it| describe("", &it.message));
         Self {
             containers: containers.collect(),
             name: metadata.name.into(),
@@ -309,7 +317,8 @@ impl From<Wire> for PackagePod {
             package: package.name,
             version: package.version,
             stage: package.stage,
-            is_preflight,
+            is_preflight: is_preflight || is_check,
+            not_in_effect,
             lacks_upgrade_steps: statuses()
                 .filter_map(|it| it.state.terminated.as_ref())
                 .any(|it| it.message.trim() == NO_UPGRADE_STEPS),

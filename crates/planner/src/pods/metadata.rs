@@ -30,7 +30,7 @@ pub(super) fn volume() -> Volume {
 }
 
 pub(super) fn annotations(context: &PodContext) -> impl Iterator<Item = (String, String)> + use<> {
-    let is_record = |key: &str| matches!(NodeKey::parse(key), Some((_, NodeKey::Record, _)));
+    let is_record = |key: &str| matches!(NodeKey::parse(key), Some((_, NodeKey::Record | NodeKey::History, _)));
     let node_annotations = context.node.annotations.iter().filter(|(key, _)| !is_record(key));
     let contents = [bounded_json(context.node.labels.iter()), bounded_json(node_annotations), packages_json(context)];
     FILES.map(|file| Prefix::Current.key(file)).into_iter().zip(contents)

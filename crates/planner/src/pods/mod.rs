@@ -53,6 +53,8 @@ pub(crate) struct PodContext<'a> {
     pub package: &'a Package,
     pub order: u32,
     pub inherited_copy: Option<&'a InheritedCopy>,
+    /// Whether its steps run whatever the host's flags say.
+    pub redoes_steps: bool,
 }
 
 impl PodContext<'_> {
@@ -88,8 +90,19 @@ impl PodContext<'_> {
     fn stage_env(&self, copy: u64) -> Vec<EnvVar> {
         let mut ours = self.agent_env(copy);
         ours.push(variable(env::SKIP_CHECKS, agent::format_skip_checks(&self.package.skip_checks)));
+        ours.extend(self.redoes_steps.then(|| variable(env::ALWAYS_RUN_STEP, true.to_string())));
         let theirs = self.package.env.iter().filter(|theirs| ours.iter().all(|it| it.name != theirs.name));
         theirs.chain(&ours).cloned().collect()
+    }
+
+    /// Runs from the copy that was installed, if there is one: steps may have left files there for their checks.
+    pub fn verify_pod(&self, run: &Run, checks: &[Stage], copy: Option<u64>) -> Pod {
+        let scratch = || agent::scratch_dir(&self.copy_folder(run.id), agent::VERIFY);
+        let folder = copy.map_or_else(scratch, |copy| self.copy_folder(copy));
+        let (name, args) = (names::inspection_container(self.name, agent::VERIFY), agent::verify_args(checks, &folder));
+        let container = self.agent_container(name, args, self.stage_env(copy.unwrap_or(run.id)));
+        let copier = copy.is_none().then(|| self.copy_container(&folder, names::CONFIG_VOLUME));
+        self.pod(run, Stage::Config, agent::VERIFY, copier.into_iter().chain([container]).collect())
     }
 
     /// `copy` is `None` where no stage of ours has put the package on the host.
@@ -119,7 +132,9 @@ impl PodContext<'_> {
 
     /// `purpose` is its `stage` label.
     fn pod(&self, run: &Run, stage: Stage, purpose: &str, mut containers: Vec<Container>) -> Pod {
-        let copies = containers.iter().any(|it| it.name != names::INTERRUPT_CONTAINER);
+        let copies = containers.iter().any(|it| it.name == names::init_container(self.name));
+        // The kubelet evicts jobs to make room for a critical pod, and a pod that only looks must cost none.
+        let changes_host = purpose == stage.as_str();
         let main = containers.pop();
         let mut metadata = self.metadata(run, stage, purpose);
         let host = HostPathVolumeSource { path: "/".to_owned(), type_: None };
@@ -139,7 +154,7 @@ impl PodContext<'_> {
             host_network: Some(true),
             restart_policy: Some("Never".to_owned()),
             automount_service_account_token: Some(false),
-            priority_class_name: self.desired.settings.package_priority_class.clone(),
+            priority_class_name: self.desired.settings.package_priority_class.clone().filter(|_| changes_host),
             enable_service_links: Some(false),
             image_pull_secrets: self
                 .desired

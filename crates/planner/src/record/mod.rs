@@ -3,8 +3,10 @@
 //! This is stored data. Every field has a default, so fields may be added, but none may change its meaning.
 
 mod change;
+mod check;
 mod checkpoint;
 mod format;
+mod history;
 mod package;
 mod run;
 
@@ -16,7 +18,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 use self::format::stored;
 pub use self::{
     change::{Casualty, Change},
+    check::{Answer, Check, Finding},
     checkpoint::{Checkpoint, LostNode},
+    history::{Action, History, Installed, PackageChange},
     package::{ConfigDigest, InheritedCopy, Owed, PackageRecord},
     run::{InterruptRun, PreflightRun, Purpose, Run, RunState, StageRun},
 };
@@ -55,6 +59,8 @@ stored! {
         pub uid: String,
         /// The last boot seen.
         pub boot_id: String,
+        /// The host that the packages are on.
+        pub machine_id: String,
         /// The last grant that was taken or declined.
         pub granted: u64,
         /// When the node last finished or failed, as a stamp that batches are judged by.
@@ -90,6 +96,8 @@ stored! {
         pub inherited: Option<Inherited>,
         /// By name.
         pub packages: BTreeMap<String, PackageRecord>,
+        /// For each package with `verify`.
+        pub checks: BTreeMap<String, Check>,
     }
 }
 
@@ -175,7 +183,10 @@ impl Record {
         let stages = self.packages.iter().filter_map(|(name, package)| Some((name, package.run.as_ref()?)));
         let stages = stages.map(|(name, it)| (name.as_str(), Purpose::Stage(it.stage), &it.run));
         let interrupt = self.interrupt.iter().map(|it| (it.owner.as_str(), Purpose::Interrupt(&it.interrupt), &it.run));
-        stages.chain(interrupt).chain(self.preflight.iter().map(|it| (it.owner.as_str(), Purpose::Preflight, &it.run)))
+        let preflight = self.preflight.iter().map(|it| (it.owner.as_str(), Purpose::Preflight, &it.run));
+        let checks =
+            self.checks.iter().filter_map(|(name, it)| Some((name.as_str(), Purpose::Verify, it.run.as_ref()?)));
+        stages.chain(interrupt).chain(preflight).chain(checks)
     }
 
     pub(crate) fn runs_mut(&mut self) -> impl Iterator<Item = &mut Run> {
@@ -183,12 +194,12 @@ impl Record {
         stages
             .chain(self.interrupt.iter_mut().map(|it| &mut it.run))
             .chain(self.preflight.iter_mut().map(|it| &mut it.run))
+            .chain(self.checks.values_mut().filter_map(|it| it.run.as_mut()))
     }
 
     /// Whether something may be changing the host now.
     pub(crate) fn is_in_flight(&self) -> bool {
-        self.inherited.is_some()
-            || self.runs().any(|(_, purpose, run)| purpose != Purpose::Preflight && run.is_launched())
+        self.inherited.is_some() || self.runs().any(|(_, purpose, run)| purpose.changes_host() && run.is_launched())
     }
 
     pub(crate) fn is_interrupting(&self) -> bool {

@@ -5,7 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use nodewright_types::names;
 use serde::{Deserialize, Serialize};
 
-use super::{format::stored, run::StageRun};
+use super::{
+    format::stored,
+    history::{Installed, PackageChange},
+    run::StageRun,
+};
 
 stored! {
     /// One package's part of a node's record.
@@ -23,6 +27,10 @@ stored! {
         pub inherited_copy: Option<InheritedCopy>,
         /// The stages under way.
         pub run: Option<StageRun>,
+        /// The change that they are part of, until it goes into the history.
+        pub change: Option<PackageChange>,
+        /// Unknown for a package that an earlier operator installed.
+        pub installed: Option<Installed>,
     }
 }
 

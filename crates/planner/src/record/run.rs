@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use nodewright_types::{Interrupt, InterruptType, Stage, State, agent_protocol::PREFLIGHT};
+use nodewright_types::{
+    Interrupt, InterruptType, Stage, State,
+    agent_protocol::{PREFLIGHT, VERIFY},
+};
 use serde::{Deserialize, Serialize};
 
 use super::format::stored;
@@ -64,6 +67,8 @@ pub enum Purpose<'a> {
     Interrupt(&'a Interrupt),
     /// The check that the packages can start at all.
     Preflight,
+    /// The checks that a package is in effect.
+    Verify,
 }
 
 stored! {
@@ -119,7 +124,13 @@ impl Purpose<'_> {
             Self::Stage(stage) => stage.as_str(),
             Self::Interrupt(_) => Stage::Interrupt.as_str(),
             Self::Preflight => PREFLIGHT,
+            Self::Verify => VERIFY,
         }
+    }
+
+    /// The others only look.
+    pub(crate) fn changes_host(self) -> bool {
+        matches!(self, Self::Stage(_) | Self::Interrupt(_))
     }
 
     /// What users call it.
@@ -131,7 +142,7 @@ impl Purpose<'_> {
             }
             Self::Interrupt(Interrupt { type_, .. }) => format!("{type_} interrupt"),
             Self::Preflight => PREFLIGHT.to_owned(),
-            Self::Stage(_) => format!("{package} {}", self.label()),
+            Self::Stage(_) | Self::Verify => format!("{package} {}", self.label()),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What a NodeWright reports. Nothing is decided from a status but the next batch.
 
 mod conditions;
+mod drift;
 mod faults;
 mod holds;
 mod maps;
@@ -72,6 +73,7 @@ pub fn report(world: &World, rollout: &Rollout, now: Timestamp) -> Report {
     progress::add(&mut conditions, &survey);
     faults::add(&mut conditions, &survey);
     holds::add(&mut conditions, &survey);
+    drift::add(&mut conditions, &survey);
     maps::fill(&mut status, &mut conditions, &survey);
     let events;
     (status.conditions, events) = conditions.finish();

@@ -6,7 +6,7 @@ use nodewright_types::{CompartmentStatus, Growth, Stage, State, Status};
 
 use super::survey::Survey;
 use crate::{
-    record::Phase,
+    record::{Answer, Phase},
     slots::{
         batches::{self, int},
         census::{Census, CompartmentCount},
@@ -27,6 +27,10 @@ pub struct Tally {
     pub phases: BTreeMap<Phase, usize>,
     /// The unfinished ones, by the [kind](crate::hold::Cause::kind) of each thing that they wait for.
     pub holds: BTreeMap<&'static str, usize>,
+    /// Those on which a package's `verify` checks failed.
+    pub drifted: usize,
+    /// Those on which they could not run.
+    pub unverified: usize,
     /// In the spec's order.
     pub packages: Vec<PackageTally>,
     /// The name of its DeploymentPolicy.
@@ -83,6 +87,9 @@ impl Tally {
             for kind in node.holds.iter().map(|hold| hold.cause.kind()).collect::<BTreeSet<_>>() {
                 *tally.holds.entry(kind).or_default() += 1;
             }
+            let has = |wanted| usize::from(node.summary.findings.iter().any(|(_, answer, _)| *answer == wanted));
+            tally.drifted += has(Answer::NotInEffect);
+            tally.unverified += has(Answer::Unknown);
             for (package, progress) in tally.packages.iter_mut().zip(&node.summary.work.progress) {
                 let Some(progress) = progress else { continue };
                 *package.states.entry(progress.state).or_default() += 1;

@@ -41,6 +41,8 @@ pub(crate) struct UnitState {
     /// Whether it has a slot and is getting on.
     pub active: bool,
     pub begun: bool,
+    /// Whether the current work has run on it. One that needed none proves nothing.
+    pub changed: bool,
     pub granted: u64,
     pub ended: u64,
 }
@@ -144,6 +146,7 @@ impl<'a> Census<'a> {
         let counted = slot.is_some_and(|slot| count.limits(slot));
         let unit = count.units.entry(Unit::of(node, summary)).or_default();
         unit.present = true;
+        unit.changed |= life.changed.is_some();
         unit.queued |= slots().any(|slot| slot.queued);
         unit.preparing |= life.phase == Phase::Preparing || (life.slot.is_none() && offered.is_some());
         if is_down || life.lingers {

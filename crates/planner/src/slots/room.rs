@@ -2,7 +2,7 @@
 
 use super::{
     batches,
-    census::{CompartmentCount, Unit},
+    census::{CompartmentCount, Unit, UnitState},
 };
 use crate::{
     hold::Cause,
@@ -45,7 +45,8 @@ impl Room {
                 Ok(batches::size(&state, &strategy, count).saturating_sub(carried))
             }
         });
-        let passed = count.units_where(|unit| !unit.outstanding);
+        let has_passed = |unit: &UnitState| !unit.outstanding && unit.changed;
+        let passed = count.units_where(has_passed);
         // A Node that cannot be written can neither pass nor fail.
         let unwritable = world.patch_refusals().filter_map(|(node, _)| Some(Unit::of(node, rollout.summary(node)?)));
         let unwritable: Vec<_> = unwritable.collect();
@@ -56,7 +57,7 @@ impl Room {
         let ramp = Ramp {
             limit: [1, 1 + count.ceiling()].into_iter().find(|limit| passed < *limit),
             begun: passed + at_work.count(),
-            first_passed: count.units.values().filter(|it| !it.outstanding && it.ended > 0).map(|it| it.ended).min(),
+            first_passed: count.units.values().filter(|it| has_passed(it)).map(|it| it.ended).min(),
         };
         Self { ceiling: count.ceiling(), counted: count.units_where(|unit| unit.counted), batch, name, ramp }
     }

@@ -12,7 +12,7 @@ use crate::{
     hold::{Blocker, Cause, Hold, RunTrouble},
     observed::NodeView,
     patch::Draft,
-    record::{InterruptRun, PackageRecord, Record, RunState, Slot},
+    record::{Finding, History, InterruptRun, PackageChange, PackageRecord, Record, RunState, Slot},
     settings::OPERATOR_VERSION,
 };
 
@@ -31,6 +31,8 @@ pub struct StoredState {
     pub(crate) drain_start: Option<Timestamp>,
     /// `drainBlocked_<name>`.
     pub(crate) blockers: Vec<Blocker>,
+    /// To add to `history_<name>`.
+    pub(crate) ended_changes: Vec<PackageChange>,
 }
 
 /// Annotations that cannot be parsed. Never to be read as "nothing installed".
@@ -64,6 +66,7 @@ impl StoredState {
             status: annotation(keys::status).and_then(|status| status.parse().ok()).unwrap_or_default(),
             drain_start: annotation(keys::drain_start).and_then(|time| time.parse().ok()),
             blockers: blockers.unwrap_or_default(),
+            ended_changes: Vec::new(),
         };
         if !is_recorded && stored.cordon && node.unschedulable {
             stored.count_unrecorded_cordon(node, desired);
@@ -92,6 +95,11 @@ impl StoredState {
         }
         if let Ok(record) = serde_json::to_string(&self.record) {
             draft.set_annotation(&keys::record(node_wright), Some(&record));
+        }
+        if !self.ended_changes.is_empty() {
+            let mut history = History::parse(draft.annotation(&keys::history(node_wright)));
+            self.ended_changes.iter().for_each(|change| history.add(change.clone()));
+            draft.set_annotation(&keys::history(node_wright), serde_json::to_string(&history).ok().as_deref());
         }
         draft.set_flag(&keys::cordon(node_wright), self.cordon);
         let blockers = if self.blockers.is_empty() { None } else { serde_json::to_string(&self.blockers).ok() };
@@ -146,6 +154,12 @@ impl StoredState {
         if self.package(name).superseded.contains(version) { None } else { self.state.get(name, version) }
     }
 
+    /// What the checks of an installed package last said.
+    pub fn finding(&self, name: &str) -> Option<&Finding> {
+        let check = self.record.checks.get(name)?;
+        self.state.get(name, &check.version).and(check.finding.as_ref())
+    }
+
     pub(crate) fn entries_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a PackageStatus> {
         self.state.entries().filter(move |entry| entry.name == name)
     }
@@ -185,11 +199,13 @@ impl StoredState {
     }
 
     /// Completes the entries that still wait for this interrupt. One that a user has moved elsewhere stays there.
-    pub(crate) fn pass_interrupt(&mut self, interrupt: &InterruptRun) {
+    pub(crate) fn pass_interrupt(&mut self, interrupt: &InterruptRun, rebooted: Option<Timestamp>) {
         for (name, (version, stage)) in &interrupt.members {
             if let Some(entry) = self.state.get_mut(name, version).filter(|entry| entry.stage == *stage) {
                 (entry.state, entry.interrupt_pending) = (State::Complete, false);
-                self.package_mut(name).owed.interrupted();
+                let record = self.package_mut(name);
+                record.owed.interrupted();
+                record.change.iter_mut().for_each(|change| change.rebooted = rebooted.or(change.rebooted));
             }
         }
     }

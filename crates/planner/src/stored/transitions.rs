@@ -80,6 +80,7 @@ impl StoredState {
         (self.record.hold, self.record.interrupt, self.record.inherited) = (None, None, None);
         (self.record.preflight, self.record.change, self.record.casualty) = (None, None, None);
         self.record.packages.values_mut().for_each(|package| package.run = None);
+        self.record.checks.values_mut().for_each(|check| (check.run, check.asked) = (None, false));
     }
 
     /// A person has answered a casualty, with a retry or a new spec. A node that stays down no longer counts as one.

@@ -37,6 +37,8 @@ pub struct Rollout {
     outstanding: usize,
     /// Slots that count already, though their Nodes do not show them yet.
     pub(crate) grants: BTreeMap<Name, Grant>,
+    /// The nodes that are about to be cordoned, each after the ID of its grant.
+    preparing: BTreeSet<(u64, Name)>,
     /// The nodes that want a slot and have no grant.
     unserved: BTreeSet<Name>,
     pub(crate) waits: BTreeMap<Name, Cause>,
@@ -99,6 +101,7 @@ impl Rollout {
             domains: BTreeMap::new(),
             outstanding: 0,
             grants: BTreeMap::new(),
+            preparing: BTreeSet::new(),
             unserved: BTreeSet::new(),
             waits: BTreeMap::new(),
             emptiness: BTreeMap::new(),
@@ -211,6 +214,12 @@ impl Rollout {
         self.summary(node).map(|summary| self.changing_beside(node, summary)).into_iter().flatten()
     }
 
+    /// Whether none of the nodes that were granted together has its cordon still to come.
+    pub(crate) fn has_cordoned_batch(&self, id: u64) -> bool {
+        let is_preparing = self.preparing.range((id, Name::default())..).next().is_some_and(|(it, _)| *it == id);
+        !is_preparing && !self.grants.values().any(|grant| grant.id == id && grant.takes_out())
+    }
+
     pub(crate) fn unserved(&self) -> impl Iterator<Item = Member<'_>> {
         self.unserved.iter().filter_map(|node| self.summaries.get_key_value(node))
     }
@@ -265,7 +274,13 @@ impl Rollout {
     }
 
     pub(super) fn update(&mut self, node: &Name, new: Option<NodeSummary>, node_exists: bool, due: &mut Due) -> Change {
-        self.settle_grant(node, new.as_ref(), node_exists, due);
+        let answered = self.settle_grant(node, new.as_ref(), node_exists, due);
+        let prepared = self.follow_preparation(node, new.as_ref());
+        // Drains wait until every cordon of their batch is stored.
+        if answered.into_iter().chain(prepared).any(|id| self.has_cordoned_batch(id)) {
+            let waiting = self.summaries().filter(|(_, it)| it.has_drain_slot() && !it.is_queued() && !it.has_begun());
+            due.nodes.extend(waiting.map(|(name, _)| name.clone()));
+        }
         if new.as_ref().is_some_and(NodeSummary::wants_slot) && !self.grants.contains_key(node) {
             self.unserved.insert(node.clone());
         } else {
@@ -303,20 +318,35 @@ impl Rollout {
         change
     }
 
-    fn settle_grant(&mut self, node: &Name, summary: Option<&NodeSummary>, node_exists: bool, due: &mut Due) {
-        let Some((id, drains)) = self.grants.get(node).map(|grant| (grant.id, grant.takes_out())) else { return };
+    /// Returns the ID of a grant that would have taken the node out, once it has been answered.
+    fn settle_grant(
+        &mut self,
+        node: &Name,
+        summary: Option<&NodeSummary>,
+        node_exists: bool,
+        due: &mut Due,
+    ) -> Option<u64> {
+        let (id, drains) = self.grants.get(node).map(|grant| (grant.id, grant.takes_out()))?;
         let is_acknowledged = summary.is_some_and(|it| it.lifecycle.granted >= id || it.is_unreadable());
         if node_exists && !is_acknowledged && self.desired.fault.is_none() {
-            return;
+            return None;
         }
         self.grants.remove(node);
         self.allocation_due = true;
         due.nodes.extend(summary.into_iter().flat_map(|it| self.engaged_mates(it)).cloned());
-        // Drains wait until every cordon of their batch is stored.
-        if drains && !self.grants.values().any(|other| other.id == id) {
-            let waiting = self.summaries().filter(|(_, it)| it.has_drain_slot() && !it.is_queued() && !it.has_begun());
-            due.nodes.extend(waiting.map(|(name, _)| name.clone()));
-        }
+        drains.then_some(id)
+    }
+
+    /// Returns the ID of the grant under which the node was preparing, if it no longer is.
+    fn follow_preparation(&mut self, node: &Name, new: Option<&NodeSummary>) -> Option<u64> {
+        let grant_of = |it: &NodeSummary| {
+            let is_preparing = it.lifecycle.phase == Phase::Preparing && !it.is_troubled();
+            (is_preparing && it.has_drain_slot() && !it.is_queued()).then_some(it.lifecycle.granted)
+        };
+        let (before, now) = (self.summary(node).and_then(grant_of), new.and_then(grant_of));
+        let ended = before.filter(|id| Some(*id) != now && self.preparing.remove(&(*id, node.clone())));
+        self.preparing.extend(now.map(|id| (id, node.clone())));
+        ended
     }
 }
 

@@ -100,6 +100,7 @@ fn package(key: &str, package: &mut Package) {
     unset_if_empty(&mut package.uninstall);
     package.skip_checks.sort();
     package.skip_checks.dedup();
+    package.verify.iter_mut().for_each(|verify| limit(&mut verify.every));
 }
 
 fn variable(variable: &mut EnvVar) {

@@ -10,6 +10,7 @@ mod policy;
 mod return_to_service;
 mod spec;
 mod status;
+mod verify;
 
 pub use busy_nodes::BusyNodes;
 pub use enums::{InterruptType, Sequencing, Stage, State, Status, UnknownValue};
@@ -26,6 +27,7 @@ pub use spec::{
     MaintenanceWindow, NodeWrightSpec,
 };
 pub use status::{BatchState, CompartmentStatus, NodeWrightStatus};
+pub use verify::Verify;
 
 /// For `skip_serializing_if`.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -10,7 +10,7 @@ use k8s_openapi::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{InterruptType, Stage};
+use super::{InterruptType, Stage, Verify};
 use crate::{duration::GoDuration, glob, quantity::Quantity};
 
 /// A container image whose steps change the host.
@@ -79,6 +79,10 @@ pub struct Package {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("items" = {"type": "string", "enum": Stage::SKIPPABLE_CHECKS}))]
     pub skip_checks: Vec<Stage>,
+
+    /// The checks that prove the package is in effect, and when to run them. Needs the operator's own agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<Verify>,
 }
 
 impl Package {
@@ -218,8 +222,8 @@ impl Resources {
     "message": "uninstall.apply requires uninstall.enabled to be true",
 }]))]
 pub struct Uninstall {
-    /// The package has uninstall steps. They run on request and when the NodeWright is deleted, and the package cannot
-    /// be removed from the spec or downgraded until they have.
+    /// The package has uninstall steps. They run on request, when the NodeWright is deleted, and before a lower version
+    /// is installed. The package cannot be removed from the spec until they have.
     pub enabled: bool,
 
     /// Uninstall the package from the selected nodes, within the budget. Needs `enabled`.

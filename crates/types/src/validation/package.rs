@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::EnvVar;
 
 use super::{Context, MAX_CONFIG_BYTES, MAX_CONFIG_FILES, MAX_VERSION_LENGTH, Report, package_path};
 use crate::{
-    Image, Interrupt, InterruptType, Package, Quantity, Resources, Stage,
+    Image, Interrupt, InterruptType, Package, Quantity, Resources, Stage, Verify,
     agent_protocol::{Protocol, env},
     glob::{self, Glob},
     syntax::{self, MAX_PACKAGE_NAME, MAX_SUBDOMAIN},
@@ -18,6 +18,7 @@ pub(super) fn check(report: &mut Report, name: &str, package: &Package, context:
     image(report, path, package);
     config(report, path, package);
     skip_checks(report, path, package, context);
+    package.verify.iter().for_each(|it| verify(report, path, package, it, context));
     if let Some(it) = &package.interrupt {
         interrupt(report, &format!("{path}.interrupt"), it);
     }
@@ -187,15 +188,36 @@ fn resources(report: &mut Report, path: &str, resources: &Resources) {
 }
 
 fn skip_checks(report: &mut Report, path: &str, package: &Package, context: &Context) {
-    let path = &format!("{path}.skipChecks");
-    for (index, stage) in package.skip_checks.iter().enumerate() {
-        if !Stage::SKIPPABLE_CHECKS.contains(stage) {
-            let allowed = Stage::SKIPPABLE_CHECKS.map(Stage::as_str).join(", ");
-            report.refuse(&format!("{path}[{index}]"), format!("\"{stage}\" is not one of {allowed}"));
-        }
+    stages_among(report, &format!("{path}.skipChecks"), &package.skip_checks, &Stage::SKIPPABLE_CHECKS);
+    if !package.skip_checks.is_empty() {
+        needs_our_agent(report, path, "skipChecks", package, context);
     }
-    if !package.skip_checks.is_empty() && context.agent_protocol.for_package(package) == Protocol::V1 {
+}
+
+fn verify(report: &mut Report, path: &str, package: &Package, verify: &Verify, context: &Context) {
+    needs_our_agent(report, path, "verify", package, context);
+    let path = &format!("{path}.verify");
+    stages_among(report, &format!("{path}.checks"), &verify.checks, &Verify::CHECKS);
+    if verify.checks.is_empty() {
+        report.refuse(&format!("{path}.checks"), "must name at least one stage");
+    }
+    report.check_duration(path, "every", verify.every.as_ref());
+    if verify.every().is_some_and(|every| every < Verify::SHORTEST_PERIOD) {
+        report.refuse(&format!("{path}.every"), "must be at least 1m");
+    }
+}
+
+fn stages_among(report: &mut Report, path: &str, stages: &[Stage], allowed: &[Stage]) {
+    for (index, stage) in stages.iter().enumerate().filter(|(_, stage)| !allowed.contains(stage)) {
+        let allowed: Vec<_> = allowed.iter().map(|stage| stage.as_str()).collect();
+        report.refuse(&format!("{path}[{index}]"), format!("\"{stage}\" is not one of {}", allowed.join(", ")));
+    }
+}
+
+fn needs_our_agent(report: &mut Report, path: &str, field: &str, package: &Package, context: &Context) {
+    if context.agent_protocol.for_package(package) == Protocol::V1 {
         let cause = if package.agent_override().is_some() { "agentImageOverride" } else { "AGENT_PROTOCOL=v1" };
-        report.refuse(path, format!("skipChecks needs the operator's own agent, so it cannot be used with {cause}"));
+        let message = format!("{field} needs the operator's own agent, so it cannot be used with {cause}");
+        report.refuse(&format!("{path}.{field}"), message);
     }
 }

@@ -59,17 +59,13 @@ fn uninstalls(
             continue;
         };
         let versions = (Version::parse(&before.version), Version::parse(&after.version));
-        if matches!(versions, (Ok(before), Ok(after)) if after < before) {
-            let obstacle = if !before.uninstall_requested() {
-                "set uninstall.apply=true first, and wait for the uninstall to complete"
-            } else if is_on_a_node(name, &before.version) {
-                "uninstall has not yet completed on all nodes"
-            } else {
-                continue;
-            };
+        let is_lowered = matches!(versions, (Ok(before), Ok(after)) if after < before);
+        // The lower version's steps would be run to remove the higher one.
+        if is_lowered && after.uninstall_requested() && is_on_a_node(name, &before.version) {
+            let obstacle = "uninstall has not yet completed on all nodes";
             let message = format!("downgrade not allowed from {} to {}: {obstacle}", before.version, after.version);
             report.refuse(&format!("{path}.version"), message);
-        } else if before.uninstall_requested() && !after.uninstall_requested() {
+        } else if !is_lowered && before.uninstall_requested() && !after.uninstall_requested() {
             let message = format!("uninstall cancelled for package {shown}: nodes that lost it will install it again");
             report.warn(&format!("{path}.uninstall"), message);
         }

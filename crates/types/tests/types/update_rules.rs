@@ -22,11 +22,13 @@ fn a_package_that_can_be_uninstalled_leaves_the_spec_only_once_no_node_has_it() 
 }
 
 #[test]
-fn a_downgrade_needs_a_finished_uninstall() {
+fn a_downgrade_is_refused_only_while_it_would_uninstall_the_wrong_version() {
     let (lower, path) = (removable("1.10.0", false), "spec.packages[aa].version");
-    assert_only(&edit(&removable("2.0.0", false), &lower, false).faults, path, "set uninstall.apply=true first");
-    assert_only(&edit(&removable("2.0.0", true), &lower, true).faults, path, "uninstall has not yet completed");
-    assert_eq!(edit(&removable("2.0.0", true), &lower, false), Report::default());
+    let uninstalling = removable("1.10.0", true);
+    assert_eq!(edit(&removable("2.0.0", false), &lower, true), Report::default());
+    assert_eq!(edit(&removable("2.0.0", true), &lower, true), Report::default());
+    assert_only(&edit(&removable("2.0.0", true), &uninstalling, true).faults, path, "uninstall has not yet completed");
+    assert_eq!(edit(&removable("2.0.0", true), &uninstalling, false), Report::default());
     assert!(edit(&removable("2.0.0", false), &removable("10.0.0", false), true).is_valid());
     assert!(edit(&with_package(json!({"version": "2.0.0"})), &lower, true).is_valid());
 }
@@ -42,7 +44,7 @@ fn cancelling_an_uninstall_warns() {
 fn nodes_are_read_only_when_a_rule_depends_on_them() {
     let needs = |old, new| validation::needs_node_state(&spec(old), &spec(new));
     assert!(needs(removable("2.0.0", false), json!({})));
-    assert!(needs(removable("2.0.0", true), removable("1.0.0", false)));
+    assert!(needs(removable("2.0.0", true), removable("1.0.0", true)));
     assert!(!needs(removable("2.0.0", false), removable("3.0.0", true)));
 }
 

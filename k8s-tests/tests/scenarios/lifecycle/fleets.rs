@@ -59,8 +59,10 @@ fn a_node_that_returns_without_a_gpu_stays_out_until_it_is_whole_and_healthy() {
         let patch = json!({"status": status}).to_string();
         cluster.kubectl(&["patch", "node", node, "--subresource=status", "--patch", &patch]).ok();
     };
-    let health = |status: &str| json!({"conditions": [{"type": "GpuHealthy", "status": status}]});
-    report("gpu-1", health("True"));
+    let report_healthy =
+        |node| cluster.kubelet().report_condition(node, "GpuHealthy", "True", &k8s_tests::fixtures::now());
+    // This node's checker does not report again after the reboot.
+    cluster.kubelet().report_condition("gpu-1", "GpuHealthy", "True", "2020-01-01T00:00:00Z");
     let down = cluster.kubelet().hold_reboot(on().node("gpu-0"));
     let rules = json!({"allocatable": ["nvidia.com/gpu"], "conditions": [{"type": "GpuHealthy", "status": "True"}], "soak": "1h", "timeout": "2s"});
     cluster.apply(&nodewright(OS, one_at_a_time(json!({"returnToService": rules}))));
@@ -70,15 +72,17 @@ fn a_node_that_returns_without_a_gpu_stays_out_until_it_is_whole_and_healthy() {
     down.release();
 
     cluster.wait_status(OS, "erroring");
-    let out = cluster.wait_message("NotBackInService", "allocatable nvidia.com/gpu is 3, and was 4 before the drain");
+    let out = cluster.wait_message("NotBackInService", "allocatable nvidia.com/gpu is 3, and was 4 before the change");
     assert_eq!(out["reason"], "TimedOut");
     report("gpu-0", json!({"allocatable": {"nvidia.com/gpu": "4"}}));
     cluster.wait_message("NotBackInService", "gpu-0: condition GpuHealthy is absent, not True");
-    report("gpu-0", health("True"));
+    report_healthy("gpu-0");
     cluster.wait_message("NotBackInService", "gpu-0: soaking since");
     assert_eq!(cluster.cordoned(), ["gpu-0"]);
 
     cluster.edit(json!({"returnToService": {"soak": "2s"}}));
+    cluster.wait_message("NotBackInService", "gpu-1: condition GpuHealthy has not been reported since the reboot");
+    report_healthy("gpu-1");
     cluster.wait_complete(OS);
     cluster.safety().assert_safe(1);
 }

@@ -49,7 +49,7 @@ fn serial_packages_run_one_at_a_time_and_still_share_their_reboot() {
 fn a_later_nodewright_follows_node_by_node_and_takes_no_slot_while_it_waits() {
     let (cluster, _) = start(2);
     let slow = cluster.kubelet().hold(on().resource("zz-first").node("gpu-0"));
-    cluster.apply(&simple("zz-first", json!({"priority": 1})));
+    cluster.apply(&simple("zz-first", json!({"priority": 1, "interruptionBudget": {"count": 2}})));
     cluster.apply(&simple("aa-second", json!({"priority": 2, "interruptionBudget": {"count": 1}})));
     cluster.apply(&simple("bb-third", json!({"priority": 2})));
 

@@ -55,7 +55,7 @@ fn a_node_carries_its_state_status_and_conditions_under_the_known_keys() {
     let annotations = ours(&node["metadata"]["annotations"]);
     assert!(text(&annotations["bootstrappedAt"]).parse::<jiff::Timestamp>().is_ok(), "{annotations}");
     assert_eq!(
-        with(annotations, json!({"bootstrappedAt": null, "record_os": null})),
+        with(annotations, json!({"bootstrappedAt": null, "record_os": null, "history_os": null})),
         json!({
             "nodeState_os": entry(r#""stage":"post-interrupt","state":"complete""#),
             "status_os": "complete",
@@ -91,7 +91,8 @@ fn a_status_counts_and_names_its_nodes_and_repeats_the_old_conditions_under_the_
         &format!("Ready: False, Progressing, {progress}"),
         "TaintNotTolerable: False, TaintNotTolerable, All nodes have tolerable taints.",
     ];
-    assert_eq!(conditions(&resource, "")[..4], twice);
+    let reconciling = "Reconciling: True, Progressing, The rollout is not finished.";
+    assert_eq!(conditions(&resource, "")[..5], [twice[0], twice[1], twice[2], reconciling, twice[3]]);
     assert_eq!(conditions(&resource, &key(""))[..4], twice);
     assert!(conditions(&resource, &key(""))[4].starts_with("Transition: False, in_progress, "));
 
@@ -199,7 +200,7 @@ fn package_pods_have_the_labels_privileges_and_variables_that_packages_rely_on()
 
     let interrupt = &pod_for(&cluster, "interrupt")["spec"]["containers"][0];
     assert_eq!(items(&interrupt["args"])[..3], ["interrupt", "/root", folder]);
-    assert_eq!(interrupt["resources"]["limits"], json!({"cpu": "500m", "memory": "256Mi"}));
+    assert_eq!(interrupt["resources"], agent["resources"], "it fits wherever its package does");
 }
 
 #[test]
@@ -230,6 +231,6 @@ fn the_longest_names_roll_out_on_nodes_whose_names_differ_only_at_the_end() {
     let long = rebooting(json!({"version": format!("1.0.0-RC.{}", "x".repeat(91)), "configMap": {"a": "1"}}));
     cluster.apply(&nodewright(&resource, json!({"packages": {&name: long}})));
     cluster.wait_complete(&resource);
-    assert_eq!(cluster.package_pods().len(), 6);
+    assert_eq!(cluster.package_pods().len(), 8, "a preflight, two stages and a reboot for each node");
     cluster.safety().assert_safe(1).assert_reboots(&nodes, 1);
 }

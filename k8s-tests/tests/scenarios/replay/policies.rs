@@ -71,7 +71,7 @@ fn admission(story: &mut Story) {
         .is_refused("skyhook-missing-policy", "not found");
     story.apply("valid-deploymentpolicy").apply("skyhook-valid-policy").completes().ran(&[("test-pkg", INSTALL)]);
     story.apply("skyhook-uninstall-valid").completes().ran(&[("mypkg", INSTALL)]);
-    story
-        .is_refused("update-downgrade-enabled-pkg", "downgrade not allowed")
-        .is_refused("update-remove-enabled-pkg", "before removing from spec");
+    story.is_refused("update-remove-enabled-pkg", "before removing from spec");
+    // The Go operator refuses this one.
+    story.apply("update-downgrade-enabled-pkg").completes().ran(&[("mypkg", "uninstall apply config")]);
 }

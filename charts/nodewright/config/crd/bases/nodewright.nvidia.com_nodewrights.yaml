@@ -493,14 +493,47 @@ spec:
                         enabled:
                           default: false
                           description: >-
-                            The package has uninstall steps. They run on request and when the NodeWright is
-                            deleted, and the package cannot be removed from the spec or downgraded until
-                            they have.
+                            The package has uninstall steps. They run on request, when the NodeWright is
+                            deleted, and before a lower version is installed. The package cannot be removed
+                            from the spec until they have.
                           type: boolean
                       type: object
                       x-kubernetes-validations:
                       - message: uninstall.apply requires uninstall.enabled to be true
                         rule: "!self.apply || self.enabled"
+                    verify:
+                      description: >-
+                        The checks that prove the package is in effect, and when to run them. Needs the
+                        operator's own agent.
+                      properties:
+                        beforeInstall:
+                          description: >-
+                            Check before a first install. A node that passes is recorded as complete, with
+                            no drain or reboot. Never done for an upgrade.
+                          type: boolean
+                        checks:
+                          description: >-
+                            The stages whose checks to run. They must only read the host. One with no steps
+                            is a failure.
+                          items:
+                            enum:
+                            - apply
+                            - config
+                            - post-interrupt
+                            type: string
+                          minItems: 1
+                          type: array
+                        every:
+                          description: >-
+                            Check each node this often, such as `1h`. At least `1m`. A failure sets the
+                            condition `Drifted`.
+                          type: string
+                        repair:
+                          description: Install the package again on a node that has drifted, within the budget.
+                          type: boolean
+                      required:
+                      - checks
+                      type: object
                     version:
                       description: >-
                         A semantic version, such as `1.2.3`. It is the image's tag, and raising it

@@ -66,7 +66,7 @@ impl InFlight<'_> {
             it.inherited_id.is_some() && passed.is_some_and(|pod| self.has_stayed_up(pod.finished_at(), plan))
         };
         if let Some(interrupt) = stored.record.interrupt.take_if(has_happened) {
-            stored.pass_interrupt(&interrupt);
+            stored.pass_interrupt(&interrupt, None);
         }
     }
 
@@ -144,7 +144,7 @@ impl InFlight<'_> {
         }
         let waiting = stored.state.entries().filter(|it| it.stage.is_interrupt() && it.state != State::Complete);
         let members = waiting.map(|it| (it.name.clone(), (it.version.clone(), it.stage))).collect();
-        stored.pass_interrupt(&InterruptRun { members, ..InterruptRun::default() });
+        stored.pass_interrupt(&InterruptRun { members, ..InterruptRun::default() }, None);
         false
     }
 
