@@ -42,6 +42,7 @@ pub enum Cause {
     DependencyUninstalled { package: Name, dependency: Name },
     Rebooted,
     KubeletSilent,
+    NoRoomForRecord,
     Claimed { mark: Name },
 
     // It waits in line for a slot.
@@ -59,6 +60,7 @@ pub enum Cause {
     ControlPlaneOut { node: Name },
     MaxUnavailable { limit: usize },
     DomainTooLarge { domain: Name, size: usize, limit: usize },
+    QueueFilling,
     SlotFree,
 
     // A step of its lifecycle waits.
@@ -78,6 +80,7 @@ pub enum Cause {
     Run(Box<RunTrouble>),
     NotReady,
     Unfit { reason: Name, timed_out: bool },
+    StaticPod { pod: Name },
     Soaking,
     DomainChanging,
 }
@@ -196,6 +199,7 @@ impl Cause {
             Self::DependencyUninstalled { .. } => ("DependencyUninstalled", Person),
             Self::Rebooted => ("Rebooted", Rollout),
             Self::KubeletSilent => ("KubeletSilent", Person),
+            Self::NoRoomForRecord => ("NoRoomForRecord", Person),
             Self::Claimed { .. } => ("Claimed", Others),
             Self::Casualties { .. } => ("Stopped", Person),
             Self::Ramp { .. } => ("Ramp", Rollout),
@@ -217,6 +221,7 @@ impl Cause {
             Self::Stopped { .. } => ("Stopped", Person),
             Self::MaxUnavailable { .. } => ("MaxUnavailable", Others),
             Self::DomainTooLarge { .. } => ("DomainTooLarge", Person),
+            Self::QueueFilling => ("Queued", Rollout),
             Self::SlotFree => ("SlotFree", Rollout),
             Self::Takeover => ("Inherited", Others),
             Self::Cordoning => ("Starting", Rollout),
@@ -239,6 +244,7 @@ impl Cause {
             },
             Self::NotReady => ("NotReady", Others),
             Self::Unfit { timed_out, .. } => ("ReturnToService", if *timed_out { Person } else { Others }),
+            Self::StaticPod { .. } => ("StaticPod", Others),
             Self::Soaking => ("Soaking", Rollout),
         }
     }
@@ -264,6 +270,12 @@ impl fmt::Display for Cause {
                 write!(f, "it has rebooted or is a new host, so its packages are about to be applied again")
             }
             Self::KubeletSilent => write!(f, "its kubelet has stopped reporting"),
+            Self::NoRoomForRecord => {
+                write!(
+                    f,
+                    "the Node's annotations would pass their limit of 256 KiB; use fewer packages or config files"
+                )
+            }
             Self::Claimed { mark } => write!(f, "another operator has claimed it, with {mark}"),
             Self::EarlierNodeWright { name, everywhere } => {
                 let place = if *everywhere { "on all its nodes" } else { "on the node" };
@@ -287,6 +299,7 @@ impl fmt::Display for Cause {
             Self::DomainTooLarge { domain, size, limit } => {
                 write!(f, "domain {domain} needs {size} nodes out at once, but MAX_UNAVAILABLE allows only {limit}")
             }
+            Self::QueueFilling => write!(f, "it joins the queue once the nodes ahead have passed preflight"),
             Self::SlotFree => write!(f, "a slot is free, so it starts as soon as the operator acts"),
             Self::Takeover => write!(f, "waiting for work that the Go operator started"),
             Self::Checking => write!(f, "checking whether its packages are in effect already"),
@@ -306,6 +319,7 @@ impl fmt::Display for Cause {
             Self::NotReady => write!(f, "waiting for the node to be Ready"),
             Self::Unfit { timed_out: false, .. } => write!(f, "not fit for service yet"),
             Self::Unfit { timed_out: true, .. } => write!(f, "did not return to service in time"),
+            Self::StaticPod { pod } => write!(f, "waiting for the control plane's pod {pod} to be Ready"),
             Self::Soaking => write!(f, "soaking"),
             Self::DomainChanging => write!(f, "done, and waiting for its domain"),
         }

@@ -112,6 +112,10 @@ pub struct Lifecycle {
     pub(crate) is_parked: bool,
     /// Whether it has yet to pass preflight with its slot.
     pub(crate) is_preflighting: bool,
+    /// Whether it has been unwell since before the change, or was excused a failure.
+    pub(crate) is_excused: bool,
+    /// Whether the node is too full for a stage's Pod.
+    pub(crate) lacks_room: bool,
     pub(crate) yielded: bool,
     pub(crate) granted: u64,
     pub(crate) ended: u64,
@@ -202,11 +206,13 @@ impl NodeSummary {
                 lingers: record.change.as_ref().is_some_and(|change| change.shared),
                 is_parked: record.interrupt.as_ref().is_some_and(|it| it.parked.is_some()),
                 is_preflighting: record.phase == Phase::Preparing && record.preflight.is_some(),
+                is_excused: record.change.as_ref().is_some_and(|change| change.excused),
+                lacks_room: record.runs().any(|(.., run)| run.lacks_room()),
                 yielded: record.yielded,
                 granted: record.granted,
                 ended: record.ended,
             },
-            bars: bars(node, desired, stored, corrupt),
+            bars: bars(node, desired, stored, &work, corrupt),
             holds: stored.holds().into_iter().chain(lost.map(Hold::from)).collect(),
             findings: findings.filter(|(_, answer, _)| *answer != Answer::InEffect).collect(),
             // Without the checks, which come and go on a settled fleet and are nothing to report.
@@ -379,7 +385,13 @@ impl NodeSummary {
     }
 }
 
-fn bars(node: &NodeView, desired: &Desired, stored: &StoredState, corrupt: Option<&Corrupt>) -> Box<[Cause]> {
+fn bars(
+    node: &NodeView,
+    desired: &Desired,
+    stored: &StoredState,
+    work: &Work,
+    corrupt: Option<&Corrupt>,
+) -> Box<[Cause]> {
     let record = &stored.record;
     let taint = if record.outage.is_some() { None } else { desired.untolerated_taint(node, record.slot.is_some()) };
     // A node that we have changed may be down for our interrupt, or else is a casualty.
@@ -389,6 +401,7 @@ fn bars(node: &NodeView, desired: &Desired, stored: &StoredState, corrupt: Optio
         node.is_ignored().then_some(Cause::Ignored),
         desired.settings.claim_on(node).map(|mark| Cause::Claimed { mark: mark.into() }),
         (node.is_silent() && !is_ours).then_some(Cause::KubeletSilent),
+        (!stored.is_engaged() && !work.fits_on(node, desired, stored)).then_some(Cause::NoRoomForRecord),
         taint.map(|it| Cause::Taint { taint: taint::format(it).into() }),
         (work::is_reapply_due(node, desired, stored) || work::is_new_host(node, stored)).then_some(Cause::Rebooted),
     ];

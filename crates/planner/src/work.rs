@@ -2,14 +2,17 @@
 
 use std::{borrow::Cow, cmp::Ordering};
 
-use nodewright_types::{Interrupt, InterruptType, Package, PackageStatus, Stage, State, Status, version};
+use nodewright_types::{Interrupt, InterruptType, Package, PackageStatus, Stage, State, Status, validation, version};
 
 use crate::{
     desired::Desired,
     observed::NodeView,
-    record::InterruptRun,
+    record::{ConfigDigest, InterruptRun},
     stored::{Corrupt, StoredState},
 };
+
+/// The API server's limit, less room for slots, holds and what others add meanwhile.
+const MAX_ANNOTATION_BYTES: usize = (256 - 16) * 1024;
 
 /// A package's next step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +100,19 @@ impl<'a> Work<'a> {
     pub fn strongest_interrupt(&self) -> Option<InterruptType> {
         let possible = self.0.iter().filter(|task| task.lost_dependency.is_none());
         Interrupt::merge(possible.filter_map(|task| task.interrupt.as_ref())).map(|it| it.type_)
+    }
+
+    /// Whether the Node's annotations have room for all that the work will record. A node that filled up after its
+    /// drain could not even be uncordoned.
+    pub fn fits_on(&self, node: &NodeView, desired: &Desired, stored: &StoredState) -> bool {
+        let growth = |task: &Task| {
+            let is_recorded = stored.package(task.name).config.as_ref();
+            let changed = pending_changes(desired, task.name, &task.package, stored).map(|key| key.len() + 3);
+            validation::record_bytes(&task.package).saturating_sub(is_recorded.map_or(0, ConfigDigest::bytes))
+                + changed.sum::<usize>()
+        };
+        let used = || node.annotations.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
+        self.0.is_empty() || used() + self.0.iter().map(growth).sum::<usize>() <= MAX_ANNOTATION_BYTES
     }
 
     pub fn runnable(&self) -> impl Iterator<Item = &Task<'a>> {

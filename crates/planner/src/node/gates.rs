@@ -146,6 +146,12 @@ pub(super) fn own_pods_have_ended(cx: &Context, stored: &StoredState) -> Gate {
     open_if(!cx.is_running(stored), Cause::OtherPod)
 }
 
+/// A kubelet is Ready before its etcd has rejoined, and the next member's reboot would then lose the quorum.
+pub(super) fn static_pods_are_ready(workloads: &[Workload]) -> Gate {
+    let unready = workloads.iter().find(|pod| pod.mirror && !pod.ready && !pod.finished && !pod.terminating);
+    unready.map_or(Ok(()), |pod| Err(Cause::StaticPod { pod: pod.path().into() }.into()))
+}
+
 /// A job that landed here would keep the rest of the domain from its reboot.
 pub(super) fn domain_is_done(cx: &Context, stored: &StoredState) -> Gate {
     open_if(cx.rollout.changing_beside(&cx.node.name, &cx.summary(stored)).is_empty(), Cause::DomainChanging)
@@ -162,6 +168,8 @@ pub(super) fn may_uncordon(cx: &Context, stored: &StoredState) -> Gate {
 
 /// An uninstall that takes nodes down must not cross the fleet.
 pub(super) fn deletion_may_leave(cx: &Context, stored: &StoredState) -> Gate {
-    let is_down = stored.record.outage.is_some() && !cx.node.is_ready();
+    let was_changed = stored.record.outage.is_some()
+        || stored.record.change.as_ref().is_some_and(|it| !it.excused && it.watched_until.is_none());
+    let is_down = was_changed && !cx.node.is_ready();
     open_if(!is_down || !cx.rollout.members().any(|(_, other)| other.wants_slot()), Cause::NotReady)
 }

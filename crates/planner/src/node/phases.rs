@@ -199,6 +199,10 @@ fn verifying(cx: &Context, work: &Work, stored: &mut StoredState, plan: &mut Nod
         gates::deletion_may_leave(cx, stored).inspect_err(|_| plan.wake_by(time::after(cx.now, DELETION_RECHECK)))?;
     } else if stored.record.outage.is_some() || stored.record.is_changing() {
         health::verify(cx, stored, plan)?;
+        if cx.node.is_control_plane() && !health::is_excused(cx, stored) {
+            let Some(workloads) = cx.workloads.or_else(|| cx.fresh_workloads(plan)) else { return Ok(Stays) };
+            gates::static_pods_are_ready(workloads).inspect_err(|_| plan.watches_workloads = true)?;
+        }
     }
     if stored.cordon {
         gates::may_uncordon(cx, stored)?;

@@ -26,8 +26,11 @@ fn inputs(cx: &Context) -> String {
 pub(super) fn follow(cx: &Context, stored: &mut StoredState, work: &Work, plan: &mut NodePlan) {
     let record = &mut stored.record;
     if work.need() != Need::Drain || record.outage.is_some() {
-        (record.preflight, record.preflighted) = (None, String::new());
+        (record.preflight, record.preflighted, record.preflight_put_off) = (None, String::new(), false);
         return;
+    }
+    if record.preflight_put_off && record.slot.is_some() && cx.world.knows_protected(cx.rollout) && !cx.is_busy() {
+        (record.preflighted, record.preflight_put_off) = (String::new(), false);
     }
     let Some(mut it) = record.preflight.take().filter(|it| it.run.inputs == inputs(cx)) else { return };
     let (pod, purpose) = (cx.pod_of(&it.run), Purpose::Preflight);
@@ -41,7 +44,7 @@ pub(super) fn follow(cx: &Context, stored: &mut StoredState, work: &Work, plan: 
     attempts::follow(cx, &mut it.run, subject, pod.and_then(PackagePod::trouble), plan);
     // Only the drain would make room for it.
     if it.run.lacks_room() {
-        record.preflighted = it.run.inputs;
+        (record.preflighted, record.preflight_put_off) = (it.run.inputs, cx.is_busy());
     } else {
         record.preflight = Some(it);
     }

@@ -8,7 +8,7 @@ use nodewright_types::{
 };
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Name, StringMap, View};
+use super::{Condition, Name, StringMap, View};
 
 /// Kueue's label for the most seconds that a job may run.
 const KUEUE_LIMIT: &str = "kueue.x-k8s.io/max-exec-time-seconds";
@@ -30,6 +30,7 @@ pub struct Workload {
     pub finished: bool,
     pub terminating: bool,
     pub mirror: bool,
+    pub ready: bool,
     /// The kind of the controller that would re-create it.
     pub controller: Option<String>,
     pub has_empty_dir: bool,
@@ -102,6 +103,7 @@ struct Volume {
 struct Status {
     phase: String,
     start_time: Option<Timestamp>,
+    conditions: Vec<Condition>,
 }
 
 impl From<Wire> for Workload {
@@ -127,6 +129,7 @@ impl From<Wire> for Workload {
             created: metadata.creation_timestamp.unwrap_or_default(),
             labels: metadata.labels,
             finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
+            ready: status.conditions.iter().any(|it| it.type_ == "Ready" && it.status == "True"),
             terminating: metadata.deletion_timestamp.is_some(),
             mirror: metadata.annotations.contains(keys::MIRROR_POD),
             controller: controller.map(|owner| owner.kind),

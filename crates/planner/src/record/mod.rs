@@ -80,6 +80,8 @@ stored! {
         pub preflight: Option<PreflightRun>,
         /// The inputs for which preflight has passed.
         pub preflighted: String,
+        /// Whether a job left it no room instead, so that it is tried again when the node is idle.
+        pub preflight_put_off: bool,
         /// The latest change to the host.
         pub change: Option<Change>,
         /// How that change went wrong.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodewright_types::names;
+use nodewright_types::{names, validation::RECORD_BYTES_PER_FILE};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -134,6 +134,11 @@ impl ConfigDigest {
 
     pub(crate) fn of(files: &BTreeMap<String, String>) -> Self {
         Self(files.iter().map(|(key, text)| (key.clone(), names::digest(&[text]))).collect())
+    }
+
+    /// What it takes in the record.
+    pub(crate) fn bytes(&self) -> usize {
+        self.0.keys().map(|key| key.len() + RECORD_BYTES_PER_FILE).sum()
     }
 
     pub(crate) fn keeps_keys_of(&self, earlier: &Self) -> bool {

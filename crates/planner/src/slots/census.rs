@@ -41,7 +41,9 @@ pub(crate) struct UnitState {
     /// Whether it has a slot and is getting on.
     pub active: bool,
     pub begun: bool,
-    /// Whether the current work has run on it. One that needed none proves nothing.
+    /// Whether it is too full for a stage's Pod.
+    pub lacks_room: bool,
+    /// Whether the current work has run on it. One that needed none, or is unwell and excused, proves nothing.
     pub changed: bool,
     pub granted: u64,
     pub ended: u64,
@@ -146,7 +148,8 @@ impl<'a> Census<'a> {
         let counted = slot.is_some_and(|slot| count.limits(slot));
         let unit = count.units.entry(Unit::of(node, summary)).or_default();
         unit.present = true;
-        unit.changed |= life.changed.is_some();
+        unit.changed |= life.changed.is_some() && !life.is_excused;
+        unit.lacks_room |= life.lacks_room;
         unit.queued |= slots().any(|slot| slot.queued);
         unit.preparing |= life.phase == Phase::Preparing || (life.slot.is_none() && offered.is_some());
         if is_down || life.lingers {

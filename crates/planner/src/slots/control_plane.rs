@@ -1,26 +1,30 @@
-//! Control-plane and etcd nodes drain last, and one at a time across all NodeWrights.
+//! Control-plane and etcd nodes are changed last, and one at a time across all NodeWrights.
 
 use crate::{
     hold::Cause,
     observed::{Name, NodeView},
     summary::NodeSummary,
-    world::{Grant, Member, Rollout, World},
+    world::{Member, Rollout, World},
 };
 
-/// Another control-plane node that is down, or promised to a drain.
+/// Another control-plane node that is down, or promised to a change.
 pub(super) fn another_is_out<'a>(world: &'a World, mine: &str) -> Option<&'a Name> {
     let is_taken = |node: &NodeView, rollout: &Rollout| {
-        rollout.summary(&node.name).is_some_and(|it| it.has_drain_slot() || it.has_begun())
-            || rollout.grant(&node.name).is_some_and(Grant::takes_out)
+        let is_ours =
+            |it: &NodeSummary| it.lifecycle.slot.is_some() || it.has_begun() || it.lifecycle.casualty.is_some();
+        rollout.summary(&node.name).is_some_and(is_ours)
+            || rollout.grant(&node.name).is_some_and(|it| it.slot.is_some())
     };
-    let is_out = |node: &&NodeView| !node.is_ready() || world.rollouts().iter().any(|it| is_taken(node, it));
+    // In a new cluster none is Ready before its packages are in, and then none has anything to lose.
+    let is_up = world.node(mine).is_some_and(NodeView::is_ready);
+    let is_out = |node: &&NodeView| (is_up && !node.is_ready()) || world.rollouts().iter().any(|it| is_taken(node, it));
     world.nodes().filter(|node| *node.name != *mine && node.is_control_plane()).find(is_out).map(|node| &node.name)
 }
 
 /// `granted` is the one that this round has given a slot already.
 pub(super) fn check(world: &World, rollout: &Rollout, node: &Name, granted: Option<&Name>) -> Result<(), Cause> {
     // A worker that needs a person holds nobody.
-    let is_stuck = |it: &NodeSummary| it.lifecycle.failed || it.is_barred();
+    let is_stuck = |it: &NodeSummary| it.lifecycle.failed || it.is_barred() || it.lifecycle.lacks_room;
     let has_yet_to_go = |(name, it): Member| {
         let is_to_go = it.wants_slot() || it.lifecycle.slot.is_some();
         let waits_on_stuck = || world.ahead(rollout, name).any(|earlier| earlier.summary(name).is_some_and(is_stuck));

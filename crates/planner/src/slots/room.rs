@@ -45,18 +45,23 @@ impl Room {
                 Ok(batches::size(&state, &strategy, count).saturating_sub(carried))
             }
         });
-        let has_passed = |unit: &UnitState| !unit.outstanding && unit.changed;
+        // A deletion leaves no record on the nodes that it is done with, and nothing stops it but the ramp.
+        let is_deleting = rollout.desired.deleting;
+        let has_passed = |unit: &UnitState| !unit.outstanding && (unit.changed || is_deleting);
         let passed = count.units_where(has_passed);
         // A Node that cannot be written can neither pass nor fail.
         let unwritable = world.patch_refusals().filter_map(|(node, _)| Some(Unit::of(node, rollout.summary(node)?)));
         let unwritable: Vec<_> = unwritable.collect();
-        let at_work = count
-            .units
-            .iter()
-            .filter(|(unit, it)| it.outstanding && it.has_slot && !it.failed && !unwritable.contains(unit));
+        let is_at_work = |unit: &Unit, it: &UnitState| {
+            it.outstanding && it.has_slot && (!it.failed || is_deleting) && !unwritable.contains(unit)
+        };
+        let at_work = count.units.iter().filter(|(unit, it)| is_at_work(unit, it)).count();
+        // Nor can a full one. Before any has passed, only a tenth may wait for room, since all may get it at once.
+        let full = count.units_where(|unit| unit.lacks_room && unit.has_slot && !unit.failed);
+        let full = if passed == 0 { full.min(count.ceiling()) } else { full };
         let ramp = Ramp {
             limit: [1, 1 + count.ceiling()].into_iter().find(|limit| passed < *limit),
-            begun: passed + at_work.count(),
+            begun: passed + at_work.saturating_sub(full),
             first_passed: count.units.values().filter(|it| has_passed(it)).map(|it| it.ended).min(),
         };
         Self { ceiling: count.ceiling(), counted: count.units_where(|unit| unit.counted), batch, name, ramp }

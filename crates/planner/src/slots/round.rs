@@ -74,7 +74,7 @@ impl<'a> Round<'a> {
         Self {
             closed_window: (!windows.is_open(now)).then(|| Cause::Window { opens: windows.next_opening(now) }),
             queue: queue.saturating_sub(units(|unit| unit.queued)),
-            preflights: slots.saturating_sub(units(|unit| unit.queued && unit.preparing)),
+            preflights: slots.saturating_sub(units(|unit| unit.queued && unit.preparing && !unit.failed)),
             // Until one node has got past its preflight, the packages may not start anywhere.
             ahead: if rollout.members().any(|(_, it)| it.lifecycle.changed.is_some()) { slots } else { 0 },
             grant_id: time::stamp_after(latest.unwrap_or_default(), now),
@@ -103,7 +103,7 @@ impl<'a> Round<'a> {
         let refusal = match () {
             () if !nodes.iter().any(is_counted) && self.may_queue(&candidate) => match self.preflights {
                 // Its turn in the queue comes within seconds, and a slot would be wasted on it.
-                0 => return,
+                0 => return self.hold(nodes, &Cause::QueueFilling),
                 _ => return self.enqueue(&candidate),
             },
             () if busy.is_some() && self.reserved.is_some() && !nodes.iter().any(is_counted) => self.reserved.clone(),
@@ -178,7 +178,7 @@ impl<'a> Round<'a> {
             if slot.disrupts() && !world.knows_protected(rollout) {
                 return Err(Cause::ProtectedPodsUnknown);
             }
-            if slot.drains && summary.placement.is_control_plane {
+            if summary.placement.is_control_plane {
                 control_plane::check(world, rollout, node, self.control_plane)?;
             }
         }
@@ -221,7 +221,7 @@ impl<'a> Round<'a> {
             fleet.take(names);
         }
         self.control_plane =
-            self.control_plane.or(going_out.iter().find(|(_, it)| it.placement.is_control_plane).map(|it| it.0));
+            self.control_plane.or(nodes.iter().find(|(_, it)| it.placement.is_control_plane).map(|it| it.0));
         budgets.into_iter().for_each(|index| self.rooms[index].take());
         ramps.into_iter().for_each(|index| self.rooms[index].take_ramp());
         Ok(())

@@ -110,7 +110,7 @@ fn casualties_in_a_row(rollout: &Rollout, checkpoint: &Checkpoint) -> Vec<String
             .map(|it| it.since))?;
         let has_failed = life.casualty.as_ref().is_some_and(|it| Some(it.since) > checkpoint.resumed_at);
         // One that only waits for a job, or repeats a lost attempt, says nothing about the change.
-        let is_silent = life.changed.is_none() && it.waits_for_protected_pod();
+        let is_silent = !it.has_begun() && it.waits_for_protected_pod();
         let is_repeat = !has_failed && checkpoint.lost.get(&**name).is_some_and(|lost| lost.failed.is_some());
         let is_answered = life.casualty.is_some() && !has_failed;
         let counts = !(has_threshold(compartment) || is_silent || is_repeat || is_answered);

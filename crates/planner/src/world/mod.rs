@@ -163,6 +163,11 @@ impl World {
             if desired.reads_our_labels || progressed.is_none_or(|names| names.iter().any(|it| *it == *desired.name)) {
                 self.reassess(index, name);
             }
+            // A status reports boot IDs and a deletion waits for taints, and a summary holds neither.
+            let rollout = &self.rollouts[index];
+            if rollout.summary(name).is_some_and(|it| progressed.is_none() || !it.is_complete()) {
+                self.due.node_wrights.insert(rollout.desired.name.clone());
+            }
         }
     }
 

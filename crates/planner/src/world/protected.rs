@@ -253,7 +253,11 @@ impl World {
     fn in_the_way<'a>(&'a self, rollout: &'a Rollout) -> impl Iterator<Item = (&'a Name, &'a ProtectedPod)> {
         let is_due = |it: &NodeSummary| it.work.need == Need::Drain && it.is_member() && !it.is_ignored();
         let nodes = rollout.summaries().filter(move |(_, it)| is_due(it));
-        nodes.flat_map(move |(node, _)| self.matching(rollout, node).map(move |pod| (node, pod)))
+        let hosts = nodes.flat_map(|(node, _)| std::iter::once(node).chain(self.hosts_beside(rollout, node)));
+        hosts
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .flat_map(move |node| self.matching(rollout, node).map(move |pod| (node, pod)))
     }
 
     /// The next time at which `busyNodes.evictAfter` or its notice changes anything.

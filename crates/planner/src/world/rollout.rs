@@ -253,8 +253,10 @@ impl Rollout {
     pub(crate) fn stop(&self, node: &str, summary: &NodeSummary, compartment: &str) -> Option<Cause> {
         let checkpoint = &self.checkpoint;
         let has_rebooted = checkpoint.lost.get(node).is_some_and(|lost| !lost.rebooted.is_empty());
+        // Stages that ran while it waited for a job do not commit it to a drain.
+        let is_midway = summary.lifecycle.is_changing && summary.work.need != Need::Drain;
         match () {
-            () if summary.has_begun() || summary.lifecycle.is_changing || has_rebooted => None,
+            () if summary.has_begun() || is_midway || has_rebooted => None,
             () if checkpoint.stopped.contains(compartment) => Some(Cause::Stopped { compartment: compartment.into() }),
             () => self.stop_by_casualties(),
         }
@@ -286,13 +288,10 @@ impl Rollout {
         } else {
             self.unserved.remove(node);
         }
-        // A status reports boot IDs and a deletion waits for taints, and a summary holds neither.
-        if new.is_some() || self.summaries.contains_key(node) {
-            due.node_wrights.insert(self.desired.name.clone());
-        }
         if self.summaries.get(node) == new.as_ref() {
             return Change::default();
         }
+        due.node_wrights.insert(self.desired.name.clone());
         let old = self.summaries.remove(node).unwrap_or_default();
         let was_complete = self.is_complete();
         let unrelated = NodeSummary::default();
@@ -332,6 +331,7 @@ impl Rollout {
             return None;
         }
         self.grants.remove(node);
+        due.node_wrights.insert(self.desired.name.clone());
         self.allocation_due = true;
         due.nodes.extend(summary.into_iter().flat_map(|it| self.engaged_mates(it)).cloned());
         drains.then_some(id)
@@ -370,5 +370,14 @@ fn place_in_line(it: &NodeSummary) -> impl PartialEq {
     let progress =
         (it.is_complete(), it.has_begun(), it.waits_for_protected_pod(), life.failed, life.cordon, life.ended);
     let preparation = (life.phase == Phase::Preparing, life.is_preflighting, life.changed, it.is_blocked_by_budget());
-    (progress, preparation, life.lingers, &life.casualty, &life.slot, &it.placement, &it.bars, it.work.need)
+    (
+        progress,
+        preparation,
+        (life.lingers, life.lacks_room, life.is_excused),
+        &life.casualty,
+        &life.slot,
+        &it.placement,
+        &it.bars,
+        it.work.need,
+    )
 }

@@ -18,12 +18,16 @@ pub use self::{
     update::{needs_node_state, node_wright_update},
 };
 pub use crate::MAX_PACKAGES;
-use crate::{GoDuration, agent_protocol::Protocol, selector, text};
+use crate::{GoDuration, Package, agent_protocol::Protocol, selector, text};
 
 /// The most bytes in one package's `configMap`, names included: what a ConfigMap holds.
 pub const MAX_CONFIG_BYTES: usize = 1 << 20;
 /// The most entries in one package's `configMap`, each of which is a mount, and in its `configInterrupts`.
 pub const MAX_CONFIG_FILES: usize = 256;
+/// The most that one NodeWright may record on a Node, whose annotations hold 256 KiB in all.
+pub const MAX_RECORD_BYTES: usize = 200 * 1024;
+/// What a config file takes of that, beside its name: a hash, and punctuation.
+pub const RECORD_BYTES_PER_FILE: usize = 22;
 /// The longest version. It is part of folder names on the host, which hold 255 bytes.
 pub const MAX_VERSION_LENGTH: usize = 100;
 /// The most maintenance windows in a NodeWright.
@@ -130,6 +134,11 @@ impl Report {
             self.refuse(path, format!("{complaint}: {error}"));
         }
     }
+}
+
+/// What a package takes of a Node's annotations: 1 KiB, and its config files' names.
+pub fn record_bytes(package: &Package) -> usize {
+    1024 + package.config_map.keys().map(|name| name.len() + RECORD_BYTES_PER_FILE).sum::<usize>()
 }
 
 fn package_path(name: &str) -> String {

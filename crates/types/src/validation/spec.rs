@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::Toleration;
 
-use super::{Context, MAX_PACKAGES, MAX_WINDOWS, Report, dependency_faults, package};
+use super::{Context, MAX_PACKAGES, MAX_RECORD_BYTES, MAX_WINDOWS, Report, dependency_faults, package, record_bytes};
 use crate::{
     BusyNodes, MaintenanceWindow, NodeWrightSpec, RequiredCondition, ReturnToService, keys, selector, syntax,
     taint::{self, or_empty},
@@ -34,6 +34,11 @@ pub fn node_wright(name: &str, spec: &NodeWrightSpec, context: &Context) -> Repo
             package::check(&mut report, name, it, context);
         }
         report.faults.extend(dependency_faults(spec));
+        let (size, unit) = (
+            spec.packages.values().map(record_bytes).sum(),
+            "bytes to record on each Node (1024 a package, and 22 more than its name for each config file)",
+        );
+        report.within_limit("spec.packages", size, MAX_RECORD_BYTES, unit);
     }
     likely_mistakes(&mut report, spec);
     report

@@ -52,6 +52,43 @@ fn control_plane_nodes_drain_one_at_a_time_across_nodewrights() {
 }
 
 #[test]
+fn control_plane_nodes_are_never_the_canaries() {
+    let cluster = Cluster::start();
+    add_control_plane(&cluster);
+    let workers = cluster.add_nodes(4);
+    cluster.operator().env("JOB_BACKOFF_LIMIT", "0").start();
+    cluster.kubelet().fail(on().stage("apply"), 1, "broken");
+    cluster.apply(&nodewright(OS, json!({"packages": {"motd": plain(json!({}))}})));
+    cluster.wait_condition(OS, "RolloutStopped");
+    cluster.settle();
+    assert_eq!(reached(&cluster), workers[..3]);
+}
+
+#[test]
+fn the_next_control_plane_node_waits_until_the_static_pods_of_the_last_are_ready() {
+    let cluster = Cluster::start();
+    add_control_plane(&cluster);
+    cluster.kubelet().ignore(on().pod("etcd"));
+    let mirror = json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": "etcd"}}});
+    cluster.create(&with(
+        object(
+            "v1",
+            "Pod",
+            "default/etcd",
+            json!({"nodeName": "control-0", "containers": [{"name": "main", "image": "x"}]}),
+        ),
+        mirror,
+    ));
+    cluster.start_operator();
+    cluster.apply(&nodewright(OS, reboots(json!({}))));
+    cluster.wait_message("Waiting", "pod default/etcd to be Ready");
+    cluster.settle();
+    assert_eq!(reached(&cluster), ["control-0"]);
+    cluster.patch_status(POD, "default/etcd", json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}));
+    cluster.wait_complete(OS);
+}
+
+#[test]
 fn the_auto_taint_does_not_pass_serving_nodes_off_as_empty_new_ones() {
     let (cluster, nodes) = start(4);
     for (index, node) in nodes.iter().enumerate() {

@@ -56,6 +56,49 @@ fn three_casualties_in_a_row_stop_the_rollout_until_the_spec_is_corrected() {
 }
 
 #[test]
+fn a_full_node_does_not_hold_up_the_ramp() {
+    let (cluster, nodes) = start(5);
+    cluster.kubelet().refuse(on().node("gpu-0"), "OutOfpods");
+    cluster.apply(&nodewright(OS, no_budget()));
+    nodes[1..].iter().for_each(|node| cluster.wait_node(node, OS, "complete"));
+    cluster.wait_message("PodCannotRun", "gpu-0");
+}
+
+#[test]
+fn a_stop_releases_a_node_that_only_waited_for_its_job() {
+    let cluster = Cluster::start();
+    cluster.add_nodes(4);
+    cluster.add_workload(Workload::new("train", "gpu-3").label("job", "training"));
+    cluster.operator().env("JOB_BACKOFF_LIMIT", "0").start();
+    let slow = cluster.kubelet().hold(on().package("kernel").stage("apply"));
+    cluster.kubelet().fail(on().package("kernel").stage("apply"), 1, "broken");
+    let more = json!({
+        "interruptionBudget": {"count": 4},
+        "podNonInterruptLabels": {"matchLabels": {"job": "training"}},
+        "packages": {"motd": plain(json!({}))},
+    });
+    cluster.apply(&nodewright(OS, reboots(more)));
+    cluster.wait_eq("the harmless package", || cluster.entry("gpu-3", "motd|1.0.0"), "config complete");
+    slow.release();
+    cluster.wait_condition(OS, "RolloutStopped");
+    cluster.wait_eq("the cordons", || cluster.cordoned(), ["gpu-0", "gpu-1", "gpu-2"]);
+}
+
+#[test]
+fn an_uninstall_that_fails_does_not_cross_the_fleet() {
+    let cluster = Cluster::start();
+    cluster.add_nodes(6);
+    cluster.operator().env("JOB_BACKOFF_LIMIT", "0").start();
+    cluster.apply(&nodewright(OS, json!({"packages": {"motd": plain(json!({"uninstall": {"enabled": true}}))}})));
+    cluster.wait_complete(OS);
+    let broken = cluster.kubelet().fail(on().stage("uninstall"), 1, "broken");
+    cluster.delete(NODEWRIGHT, OS);
+    cluster.wait_message("DeletionBlocked", "an uninstall failed");
+    cluster.settle();
+    assert_eq!(broken.hits(), 1);
+}
+
+#[test]
 fn a_stage_that_brings_its_host_down_spends_an_attempt() {
     for reapply in ["false", "true"] {
         let cluster = Cluster::start();

@@ -150,3 +150,33 @@ fn nodes_that_join_a_domain_do_not_keep_its_finished_ones_out() {
     slow.release();
     cluster.wait_complete(OS);
 }
+
+#[test]
+fn work_whose_record_would_not_fit_on_the_node_cordons_nothing_and_holds_up_no_earlier_work() {
+    let (cluster, _) = start(1);
+    cluster.annotate(NODE, "gpu-0", "example.com/bulk", Some(&"x".repeat(232 * 1024)));
+    let files: serde_json::Map<_, _> =
+        (0..256).map(|it| (format!("90-tuning-setting-{it:03}.conf"), json!("x"))).collect();
+    cluster.apply(&nodewright(OS, reboots(json!({"packages": {"kernel": {"configMap": files}}}))));
+    cluster.wait_message("Waiting", "would pass their limit of 256 KiB");
+    cluster.apply(&nodewright("urgent", json!({"priority": 1, "packages": {"fix": plain(json!({}))}})));
+    cluster.wait_complete("urgent");
+    assert!(cluster.safety().cordoned.iter().all(BTreeSet::is_empty));
+    cluster.annotate(NODE, "gpu-0", "example.com/bulk", None);
+    cluster.wait_complete(OS);
+}
+
+#[test]
+fn a_preflight_that_a_job_left_no_room_for_is_run_before_the_drain() {
+    let (cluster, _) = start(1);
+    cluster.add_workload(Workload::new("train", "gpu-0").label("job", "training"));
+    cluster.add_workload(Workload::new("web", "gpu-0"));
+    let full = cluster.kubelet().refuse(on().package("kernel"), "OutOfcpu");
+    cluster.kubelet().fail_pull(on().package("kernel"));
+    cluster.apply(&nodewright(OS, reboots(json!({"podNonInterruptLabels": {"matchLabels": {"job": "training"}}}))));
+    cluster.wait("the node to wait for its job", || cluster.is_cordoned("gpu-0"));
+    full.release();
+    cluster.delete(POD, "default/train");
+    cluster.wait_condition(OS, "ImagePullFailed");
+    assert_eq!(cluster.evictions(), 0);
+}
