@@ -13,7 +13,7 @@ use crate::{
     node::{Eviction, NewPod},
     observed::{Container, ContainerState, Name, NodeView, PackageAnnotation, PackagePod, Workload},
     pods::stages_from,
-    reconcile::{ApiError, Reply, Request, Response},
+    reconcile::{ApiError, Reconcile, Reply, Request, Response, Step},
     record::Phase,
     report::CompartmentTally,
     summary::{Activity, NodeSummary},
@@ -40,13 +40,18 @@ impl DisruptionBudget {
     }
 }
 
-pub(super) struct Cluster<'a> {
+/// A cluster with no faults and no lag, under the shipped reconcile step. Its driver says how long anything takes.
+pub struct Cluster<'a> {
     /// It sees every change at once, so it also serves as the store.
     pub cache: Cache,
-    pub now: Timestamp,
-    pub forecasts: BTreeMap<String, Forecast>,
+    pub(super) now: Timestamp,
+    pub(super) forecasts: BTreeMap<String, Forecast>,
     /// Grows with each change.
-    pub changes: usize,
+    pub(super) changes: usize,
+    /// When each node asked to be reconciled again.
+    pub(super) alarms: BTreeMap<Name, Timestamp>,
+    /// The nodes whose plans wait on their pods.
+    watched: BTreeSet<Name>,
     workloads: BTreeMap<Name, Vec<Workload>>,
     budgets: &'a [DisruptionBudget],
     /// The nodes on which something ran in this wave, by NodeWright.
@@ -54,6 +59,7 @@ pub(super) struct Cluster<'a> {
 }
 
 impl<'a> Cluster<'a> {
+    /// `pods` are all the workloads in the cluster.
     pub fn new(mut cache: Cache, mut pods: Vec<Workload>, budgets: &'a [DisruptionBudget], now: Timestamp) -> Self {
         pods.retain(|pod| !pod.terminating);
         let (world, mut forecasts, mut protected) = (&mut cache.world, BTreeMap::new(), BTreeMap::new());
@@ -70,10 +76,36 @@ impl<'a> Cluster<'a> {
         protected.into_iter().for_each(|(query, pods)| world.list_protected(&query, pods));
         let mut workloads = BTreeMap::<_, Vec<_>>::new();
         pods.into_iter().for_each(|pod| workloads.entry(pod.node.clone()).or_default().push(pod));
-        Self { cache, now, forecasts, changes: 0, workloads, budgets, wave: BTreeMap::new() }
+        let (alarms, watched, wave) = Default::default();
+        Self { cache, now, forecasts, changes: 0, alarms, watched, workloads, budgets, wave }
     }
 
-    pub fn answer(&mut self, request: Request) -> (Request, Reply) {
+    /// Runs one reconcile of the node to its end.
+    pub fn reconcile(&mut self, node: &Name) {
+        let (mut reconcile, mut replies) = (Reconcile::exact_node(node.clone(), self.pods_on(node).into()), Vec::new());
+        self.alarms.remove(node);
+        self.watched.insert(node.clone());
+        loop {
+            match reconcile.step(&mut self.cache, replies, self.now) {
+                Step::Send(requests) => replies = requests.into_iter().map(|it| self.answer(it)).collect(),
+                Step::Done(wake_at) => return self.alarms.extend(wake_at.map(|at| (node.clone(), at))),
+                Step::Failed(_) => return,
+            }
+        }
+    }
+
+    /// When the first node asked to be reconciled again.
+    pub fn next_alarm(&self) -> Option<Timestamp> {
+        self.alarms.values().copied().min()
+    }
+
+    /// Moves the clock forward, and makes the nodes due that asked for it.
+    pub fn skip_to(&mut self, time: Timestamp) {
+        self.now = self.now.max(time);
+        self.alarms.extract_if(.., |_, at| *at <= time).for_each(|(node, _)| self.cache.world.wake_node(&node));
+    }
+
+    fn answer(&mut self, request: Request) -> (Request, Reply) {
         let world = &mut self.cache.world;
         match &request {
             Request::PatchNode { name, patch } => self.edit_node(name, |node| patch.applied_to(node)),
@@ -86,6 +118,10 @@ impl<'a> Cluster<'a> {
                 return (request, Err(ApiError { code: Some(429), is_disruption_budget: true, ..ApiError::default() }));
             }
             Request::Evict { node, eviction } => drop(self.remove_workload(node, |pod| pod.uid == eviction.uid, true)),
+            Request::WatchPods { node, known: None } => {
+                self.watched.remove(node);
+                return (request, Ok(Response::Done));
+            }
             // No read can find anything that the cache lacks.
             _ => return (request, Ok(Response::Done)),
         }
@@ -93,8 +129,35 @@ impl<'a> Cluster<'a> {
         (request, Ok(Response::Done))
     }
 
-    pub fn pods_on(&self, node: &str) -> Vec<Workload> {
-        self.workloads.get(node).cloned().unwrap_or_default()
+    /// The node's workloads.
+    pub fn pods_on(&self, node: &str) -> &[Workload] {
+        self.workloads.get(node).map_or(&[], Vec::as_slice)
+    }
+
+    /// The scheduler has bound a pod to its node.
+    pub fn start_workload(&mut self, pod: Workload) {
+        for query in self.queries_matching(&pod) {
+            self.cache.world.observe_protected(&query, &pod);
+        }
+        self.pods_changed(&pod.node);
+        self.workloads.entry(pod.node.clone()).or_default().push(pod);
+    }
+
+    /// A pod has ended by itself.
+    pub fn end_workload(&mut self, node: &Name, uid: &str) {
+        self.remove_workload(node, |pod| pod.uid == uid, false);
+    }
+
+    fn queries_matching(&self, pod: &Workload) -> BTreeSet<String> {
+        let queries = self.cache.world.rollouts().iter().flat_map(|it| &it.desired.protection);
+        let matching = queries.filter(|(_, labels)| selector::matches(labels, |key| pod.labels.get(key)));
+        matching.map(|(query, _)| query.clone()).collect()
+    }
+
+    fn pods_changed(&mut self, node: &Name) {
+        if self.watched.contains(node) {
+            self.cache.world.wake_node(node);
+        }
     }
 
     /// As the API server has it, with nothing translated.
@@ -102,7 +165,8 @@ impl<'a> Cluster<'a> {
         self.cache.takeover().original(&self.cache.world, name)
     }
 
-    fn edit_node(&mut self, name: &Name, edit: impl FnOnce(&NodeView) -> NodeView) {
+    /// Changes a Node, as its kubelet or anyone else may.
+    pub fn edit_node(&mut self, name: &Name, edit: impl FnOnce(&NodeView) -> NodeView) {
         let Some(edited) = self.stored_node(name).as_ref().map(edit) else { return };
         let before = self.node_wrights_on(name, NodeSummary::has_begun);
         self.cache.observe_node(edited);
@@ -131,15 +195,19 @@ impl<'a> Cluster<'a> {
         if is_evicted && let Some(by) = self.node_wrights_on(node, |it| it.lifecycle.phase == Phase::Draining).first() {
             self.forecast_of(by, node).evictions += 1;
         }
-        let world = &mut self.cache.world;
-        let queries: Vec<_> = world.protection_queries().map(|(_, query)| query.to_owned()).collect();
-        queries.iter().for_each(|query| world.forget_protected(query, &pod));
-        world.wake_node(node);
+        for query in self.queries_matching(&pod) {
+            self.cache.world.forget_protected(&query, &pod);
+        }
+        self.pods_changed(node);
         Some(pod)
     }
 
     /// Notes the pods that these nodes wait for before all else, and lets them end. Tells whether there were any.
-    pub fn end_blocking_pods<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Name>, only_with_slot: bool) -> bool {
+    pub(super) fn end_blocking_pods<'n>(
+        &mut self,
+        nodes: impl IntoIterator<Item = &'n Name>,
+        only_with_slot: bool,
+    ) -> bool {
         let (world, mut named) = (&self.cache.world, Vec::new());
         for (node, rollout) in nodes.into_iter().flat_map(|node| world.rollouts().iter().map(move |it| (node, it))) {
             if rollout.summary(node).is_none_or(|it| only_with_slot && !it.has_drain_slot()) {
@@ -172,7 +240,16 @@ impl<'a> Cluster<'a> {
 
     /// Passes every container, and brings the node back from its interrupt.
     pub fn play_kubelet(&mut self, node: &Name) {
-        let running: Vec<_> = self.cache.world.pods_on(node).iter().filter(|pod| !pod.is_finished()).cloned().collect();
+        let has_run = self.pass_pods(node, |_| true);
+        for node_wright in self.node_wrights_on(node, |it| it.has_begun() && !it.lifecycle.failed) {
+            self.bring_back(&node_wright, node, has_run);
+        }
+    }
+
+    /// Passes every container of these package Pods. Tells whether any was still running.
+    pub fn pass_pods(&mut self, node: &Name, is_it: impl Fn(&PackagePod) -> bool) -> bool {
+        let pods = self.cache.world.pods_on(node).iter();
+        let running: Vec<_> = pods.filter(|pod| !pod.is_finished() && is_it(pod)).cloned().collect();
         let has_run = !running.is_empty();
         for mut pod in running {
             let stages: Vec<Stage> = stages_from(pod.stage).iter().copied().filter(|it| !pod.has_passed(*it)).collect();
@@ -184,9 +261,7 @@ impl<'a> Cluster<'a> {
             self.cache.world.observe_pod(pod);
             self.changes += 1;
         }
-        for node_wright in self.node_wrights_on(node, |it| it.has_begun() && !it.lifecycle.failed) {
-            self.bring_back(&node_wright, node, has_run);
-        }
+        has_run
     }
 
     /// A node is taken to come back as it was before its drain.
@@ -234,7 +309,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// Tells whether anything ran in it.
-    pub fn end_wave(&mut self) -> bool {
+    pub(super) fn end_wave(&mut self) -> bool {
         let has_run = !self.wave.is_empty();
         for (node_wright, nodes) in std::mem::take(&mut self.wave) {
             self.forecasts.entry(node_wright).or_default().waves.push(nodes);
@@ -243,7 +318,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// Writes the part of each status that grants depend on. A whole one for each wave would cost far more.
-    pub fn store_batches(&mut self) {
+    pub(super) fn store_batches(&mut self) {
         for rollout in &mut self.cache.world.rollouts {
             if rollout.desired.compartments.iter().any(|compartment| compartment.strategy.is_some()) {
                 let judged = CompartmentTally::all(rollout).into_iter().map(|it| (it.name, it.status)).collect();

@@ -7,16 +7,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use self::cluster::Cluster;
 pub use self::{
-    cluster::DisruptionBudget,
+    cluster::{Cluster, DisruptionBudget},
     outcome::{BlockingPod, Forecast, NodeForecast},
 };
 use crate::{
     cache::Cache,
     hold::Cause,
     observed::{Name, Workload},
-    reconcile::{Reconcile, Step},
 };
 
 /// Far more steps than the longest chain of packages takes.
@@ -37,7 +35,7 @@ pub fn forecast(
     budgets: &[DisruptionBudget],
     now: Timestamp,
 ) -> Result<BTreeMap<String, Forecast>, Restless> {
-    let mut run = Rehearsal { cluster: Cluster::new(cache, workloads, budgets, now), alarms: BTreeMap::new() };
+    let mut run = Rehearsal { cluster: Cluster::new(cache, workloads, budgets, now) };
     // The nodes at work keep their slots until the first grants are made, and so belong to the first wave.
     let due = run.take_due();
     run.settle(due, false)?;
@@ -65,8 +63,6 @@ pub fn forecast(
 
 struct Rehearsal<'a> {
     cluster: Cluster<'a>,
-    /// When each node asked to be reconciled again.
-    alarms: BTreeMap<Name, Timestamp>,
 }
 
 impl Rehearsal<'_> {
@@ -79,7 +75,7 @@ impl Rehearsal<'_> {
         let (changes, mut seen) = (self.cluster.changes, BTreeSet::new());
         for _ in 0..MAX_ROUNDS {
             for node in &due {
-                self.reconcile(node);
+                self.cluster.reconcile(node);
                 if pods_finish {
                     self.cluster.play_kubelet(node);
                 }
@@ -98,19 +94,6 @@ impl Rehearsal<'_> {
         Err(Restless(due.first().map(ToString::to_string).unwrap_or_default()))
     }
 
-    fn reconcile(&mut self, node: &Name) {
-        let (mut reconcile, mut replies) =
-            (Reconcile::exact_node(node.clone(), self.cluster.pods_on(node)), Vec::new());
-        self.alarms.remove(node);
-        loop {
-            match reconcile.step(&mut self.cluster.cache, replies, self.cluster.now) {
-                Step::Send(requests) => replies = requests.into_iter().map(|it| self.cluster.answer(it)).collect(),
-                Step::Done(wake_at) => return self.alarms.extend(wake_at.map(|at| (node.clone(), at))),
-                Step::Failed(_) => return,
-            }
-        }
-    }
-
     fn note_closed_windows(&mut self) {
         for rollout in self.cluster.cache.world.rollouts().iter().filter(|it| !it.desired.windows.is_empty()) {
             let opens =
@@ -123,13 +106,12 @@ impl Rehearsal<'_> {
     /// Skips to the end of a soak or a backoff, or to the next window. A failed node's retry is a day away, and no
     /// more likely to pass than its last.
     fn let_time_pass(&mut self, window: Option<Timestamp>) -> bool {
-        let world = &mut self.cluster.cache.world;
+        let world = &self.cluster.cache.world;
         let has_failed =
             |node: &Name| world.rollouts().iter().filter_map(|it| it.summary(node)).any(|it| it.lifecycle.failed);
-        self.alarms.retain(|node, _| !has_failed(node));
-        let Some(next) = self.alarms.values().copied().chain(window).min() else { return false };
-        self.cluster.now = self.cluster.now.max(next);
-        self.alarms.extract_if(.., |_, at| *at <= next).for_each(|(node, _)| world.wake_node(&node));
+        self.cluster.alarms.retain(|node, _| !has_failed(node));
+        let Some(next) = self.cluster.next_alarm().into_iter().chain(window).min() else { return false };
+        self.cluster.skip_to(next);
         true
     }
 

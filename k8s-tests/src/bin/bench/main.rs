@@ -12,6 +12,7 @@ mod reboot;
 mod rollout;
 mod settled;
 mod table;
+mod virtual_fleet;
 
 use std::path::PathBuf;
 
@@ -50,6 +51,8 @@ enum Work {
     Agent,
     /// Rollouts on real kubelets (through `make bench-kubelets`)
     Kubelets,
+    /// Days to patch a fleet that jobs keep full, in virtual time
+    Fleet,
 }
 
 #[derive(Parser)]
@@ -92,6 +95,8 @@ struct Options {
     /// Its agent's image, as `docker save` writes it, for `kubelets` [default: our agent]
     #[arg(long, requires = "peer")]
     peer_agent_image: Option<PathBuf>,
+    #[command(flatten)]
+    fleet: virtual_fleet::FleetOptions,
 }
 
 fn at_least_one(text: &str) -> Result<usize, std::num::ParseIntError> {
@@ -110,7 +115,14 @@ impl Options {
 
 fn main() {
     report_failures_plainly();
-    let options = Options::parse();
+    let mut options = Options::parse();
+    if options.work.contains(&Work::Fleet) {
+        virtual_fleet::measure(&options.fleet);
+        options.work.retain(|work| *work != Work::Fleet);
+    }
+    if options.work.is_empty() {
+        return;
+    }
     let mut contenders = vec![Contender::ours()];
     if let (Some(program), Some(crds)) = (&options.peer, &options.peer_crds) {
         contenders.push(Contender::peer(program, crds, &options.peer_group));
