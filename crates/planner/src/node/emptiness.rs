@@ -1,7 +1,7 @@
 //! Whether a node is an empty new one, which the default budget, the ramp and maintenance windows do not hold.
 
 use super::{context::Context, plan::NodePlan};
-use crate::{hold::Cause, observed::Workload, summary::NodeSummary, work::Need};
+use crate::{hold::Cause, observed::Workload, record::Phase, stored::StoredState, summary::NodeSummary, work::Need};
 
 /// Beyond so many, waiting nodes are looked at again only when they are planned.
 const MOST_WATCHED: usize = 100;
@@ -14,6 +14,17 @@ fn may_be_empty(cx: &Context) -> bool {
 pub(super) fn is_empty_new(cx: &Context, workloads: &[Workload]) -> bool {
     let is_in_use = |pod| Workload::serves(pod, &cx.world.settings.namespace) || cx.world.is_protected(cx.rollout, pod);
     may_be_empty(cx) && !workloads.iter().any(is_in_use)
+}
+
+/// A node may get its slot before anyone has looked at its pods, or fall empty while it waits for its domain's job.
+pub(super) fn follow(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan) {
+    let record = &mut stored.record;
+    let is_open = record.outage.is_none() && record.phase < Phase::Draining && !cx.desired.is_halted();
+    let slot = record.slot.as_mut().filter(|slot| is_open && slot.disrupts() && !slot.queued && may_be_empty(cx));
+    let Some(slot) = slot else { return };
+    let Some(workloads) = cx.workloads.or_else(|| cx.fresh_workloads(plan)) else { return };
+    slot.empty_new = is_empty_new(cx, workloads);
+    plan.watches_workloads |= !slot.empty_new;
 }
 
 /// Tells the allocator about a waiting node, where that makes a difference, and again when its pods change.

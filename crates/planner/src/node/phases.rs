@@ -49,7 +49,7 @@ type Step = fn(&Context, &Work, &mut StoredState, &mut NodePlan) -> Result<Stepp
 pub(super) fn run(cx: &Context, work: &Work, stored: &mut StoredState, plan: &mut NodePlan) -> Option<Hold> {
     for _ in 0..MOST_TRANSITIONS {
         if slot::review(cx, stored, plan) == Review::HandingBack {
-            break;
+            return (!stored.record.is_in_flight()).then(|| Cause::OtherPod.into());
         }
         let step: Step = match stored.record.phase {
             Phase::Idle => idle,

@@ -1,7 +1,7 @@
 //! What NodeWrights share on a node: one outage, and with `shareInterrupts` one reboot.
 
 use jiff::SignedDuration;
-use nodewright_types::InterruptType;
+use nodewright_types::{InterruptType, Sequencing};
 
 use super::context::Context;
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
     stored::StoredState,
     summary::NodeSummary,
     time,
-    world::Rollout,
+    world::{Member, Rollout},
 };
 
 /// After this long an interrupt goes ahead alone, so no cycle of waits can last.
@@ -19,11 +19,15 @@ const LONGEST_SHARED_WAIT: SignedDuration = SignedDuration::from_mins(30);
 pub(super) fn linger(cx: &Context, stored: &mut StoredState, before: &NodeSummary) {
     let has_joined = |(rollout, it): (&Rollout, &NodeSummary)| {
         let is_in = it.lifecycle.cordon && it.has_drain_slot() && !it.is_queued() && !it.waits_for_protected_pod();
-        rollout.rank() > cx.rollout.rank() && is_in && !it.lifecycle.failed && !rollout.desired.is_halted()
+        // Its domain may be waiting for the very slot that this would hold.
+        let needs_our_slot = |(mate, _): Member| cx.rollout.summary(mate).is_some_and(NodeSummary::wants_slot);
+        let is_getting_on =
+            !it.lifecycle.failed && !rollout.desired.is_halted() && !rollout.mates(it).any(needs_our_slot);
+        rollout.rank() > cx.rollout.rank() && is_in && is_getting_on
     };
+    let can_be_joined = cx.desired.spec.sequencing == Sequencing::Node && !cx.desired.deleting;
     let was_out = (before.has_begun() && !before.is_empty_new()) || before.lifecycle.lingers;
-    let lingers =
-        was_out && stored.record.slot.is_none() && !cx.desired.deleting && cx.outage.members().any(has_joined);
+    let lingers = was_out && stored.record.slot.is_none() && can_be_joined && cx.outage.members().any(has_joined);
     stored.record.change.iter_mut().for_each(|change| change.shared = lingers);
 }
 

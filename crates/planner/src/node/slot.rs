@@ -55,6 +55,7 @@ pub(super) fn review(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan
     if cx.node.is_ignored() || is_slot_wasted(cx, stored) {
         stored.record.slot = None;
     }
+    emptiness::follow(cx, stored, plan);
     let summary = cx.summary(stored);
     if stored.record.slot.is_none() {
         let keeps_cordon = is_left_alone && stored.cordon && cx.node.unschedulable;

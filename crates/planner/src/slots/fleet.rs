@@ -63,6 +63,13 @@ impl Fleet {
         }
     }
 
+    /// As it would be if these nodes handed back their slots.
+    pub fn without<'a>(&self, nodes: impl IntoIterator<Item = &'a Name>) -> Self {
+        let freed: HashSet<_> = nodes.into_iter().filter(|node| !self.gone.contains(*node)).collect();
+        let out = self.out.iter().filter(|node| !freed.contains(node)).cloned().collect();
+        Self { limit: self.limit, gone: self.gone.clone(), out }
+    }
+
     pub fn take<'a>(&mut self, nodes: impl IntoIterator<Item = &'a Name>) {
         self.out.extend(nodes.into_iter().cloned());
     }

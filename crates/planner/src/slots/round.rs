@@ -209,7 +209,7 @@ impl<'a> Round<'a> {
             } else if !state.counted {
                 room.check()?;
                 budgets.insert(index);
-            } else if room.is_overdrawn() && !has_begun && !state.failed {
+            } else if room.is_overdrawn() && !has_begun && summary.lifecycle.casualty.is_none() {
                 // Its domain has a slot, but may be the surplus that is being handed back.
                 return Err(room.full());
             }
@@ -244,23 +244,52 @@ impl<'a> Round<'a> {
     /// An idle unit takes the slot of one that only waits for a job. That one lets go first, so this returns whether a
     /// slot is on its way.
     fn make_room(&mut self, idle: &Candidate<'a>, wait: &Cause) -> bool {
-        let Some(index) = idle.nodes.first().map(|(_, summary)| self.room_of(summary)) else { return false };
-        let is_anywhere = match wait {
-            Cause::Budget { .. } | Cause::Batch { .. } if self.rooms[index].is_one_short() => false,
-            Cause::MaxUnavailable { .. } => true,
-            _ => return false,
-        };
         let mut waiters = self.waiters.take().unwrap_or_else(|| self.find_waiters());
-        let chosen = waiters.iter().rposition(|(room, _)| is_anywhere || *room == index).map(|it| waiters.remove(it).1);
-        self.waiters = Some(waiters);
-        self.reserved = self.reserved.take().or(is_anywhere.then(|| wait.clone()));
-        let Some(waiter) = chosen else { return false };
-        match () {
-            () if self.is_letting_go(&waiter) => {}
-            () if self.may_queue(&waiter) && !waiter.any(|it| it.lifecycle.is_changing) => self.enqueue(&waiter),
-            () => self.recall(waiter.nodes.iter()),
+        let chosen = self.choose_waiters(idle, wait, &waiters);
+        // What is freed in one place must keep until the rest is.
+        let spans_rooms = idle.nodes.windows(2).any(|pair| self.room_of(pair[0].1) != self.room_of(pair[1].1));
+        let reserves = matches!(wait, Cause::MaxUnavailable { .. }) || (spans_rooms && !chosen.is_empty());
+        self.reserved = self.reserved.take().or(reserves.then(|| wait.clone()));
+        for (_, waiter) in chosen.iter().rev().map(|index| waiters.remove(*index)) {
+            match () {
+                () if self.is_letting_go(&waiter) => {}
+                () if self.may_queue(&waiter) && !waiter.any(|it| it.lifecycle.is_changing) => self.enqueue(&waiter),
+                () => self.recall(waiter.nodes.iter()),
+            }
         }
-        true
+        self.waiters = Some(waiters);
+        !chosen.is_empty()
+    }
+
+    /// The waiters whose slots would let the idle unit in. None, unless they are all that it lacks: a cordon that is
+    /// lifted for nothing lets the next job in.
+    fn choose_waiters(&self, idle: &Candidate<'a>, wait: &Cause, waiters: &[(usize, Candidate)]) -> BTreeSet<usize> {
+        if !matches!(wait, Cause::Budget { .. } | Cause::Batch { .. } | Cause::MaxUnavailable { .. }) {
+            return BTreeSet::new();
+        }
+        let lacks_place = |(node, it): &&Member| {
+            self.census.compartments[self.room_of(it)].limits(&self.kind_of_slot(node, it))
+                && !self.state_of(idle.unit, it).counted
+                && self.rooms[self.room_of(it)].check().is_err()
+        };
+        let in_room =
+            |index: usize| waiters.iter().rposition(|(room, _)| *room == index && self.rooms[index].is_one_short());
+        let chosen: Option<BTreeSet<_>> =
+            idle.nodes.iter().filter(lacks_place).map(|(_, it)| in_room(self.room_of(it))).collect();
+        let Some(mut chosen) = chosen else { return BTreeSet::new() };
+        let Some(fleet) = self.fleet.as_ref() else { return chosen };
+        let going_out = idle.nodes.iter().filter(|(_, it)| it.work.need == Need::Drain);
+        let going_out: Vec<_> = going_out.map(|(node, _)| *node).collect();
+        let fits = |chosen: &BTreeSet<usize>| {
+            let freed = chosen.iter().flat_map(|index| &waiters[*index].1.nodes).map(|(node, _)| *node);
+            fleet.without(freed).check(idle.unit, &going_out).is_ok()
+        };
+        let mut rest = (0..waiters.len()).rev();
+        while !fits(&chosen) {
+            let Some(index) = rest.next() else { return BTreeSet::new() };
+            chosen.insert(index);
+        }
+        chosen
     }
 
     fn is_letting_go(&self, waiter: &Candidate) -> bool {

@@ -24,6 +24,7 @@ pub(super) fn checkpoint(world: &World, rollout: &Rollout, now: Timestamp) -> Ch
         return Checkpoint::default();
     }
     if desired.fault.is_some() || desired.policy_fault.is_some() {
+        release_lost(&mut it, now);
         return it;
     }
     if it.revision != desired.revision {
@@ -67,12 +68,13 @@ fn follow_lost(world: &World, rollout: &Rollout, it: &mut Checkpoint, now: Times
         }
     }
     for (name, lost) in &mut it.lost {
-        if lost.at == Timestamp::UNIX_EPOCH {
-            lost.at = now;
+        // Another machine under the same name has rebooted for nothing, so a stop holds it like any other.
+        if world.node(name).is_some_and(|node| node.host != lost.host) {
+            lost.rebooted.clear();
         }
         lost.is_back |= rollout.summary(name).is_some_and(|it| it.placement.selected && it.is_complete());
-        lost.has_slot &= !lost.is_back && now < time::after(lost.at, LOST_SLOT);
     }
+    release_lost(it, now);
     let is_stopped = !it.stopped_by.is_empty() || !it.stopped.is_empty();
     it.lost.retain(|_, lost| (is_stopped && lost.failed.is_some()) || now < time::after(lost.at, LOST_MEMORY));
     while it.lost.len() > MOST_LOST
@@ -80,6 +82,16 @@ fn follow_lost(world: &World, rollout: &Rollout, it: &mut Checkpoint, now: Times
             it.lost.iter().min_by_key(|(_, lost)| (lost.has_slot, lost.at)).map(|(name, _)| name.clone())
     {
         it.lost.remove(&oldest);
+    }
+}
+
+/// Time passes even under an invalid spec, or the allocator would be due for ever.
+fn release_lost(it: &mut Checkpoint, now: Timestamp) {
+    for lost in it.lost.values_mut() {
+        if lost.at == Timestamp::UNIX_EPOCH {
+            lost.at = now;
+        }
+        lost.has_slot &= !lost.is_back && now < time::after(lost.at, LOST_SLOT);
     }
 }
 

@@ -307,7 +307,8 @@ impl Rollout {
         }
         let change = Change {
             slot: (old.has_drain_slot(), old.is_queued()) != (now.has_drain_slot(), now.is_queued()),
-            outage: (old.has_begun(), old.lifecycle.failed) != (now.has_begun(), now.lifecycle.failed)
+            outage: (old.has_begun(), old.lifecycle.failed, old.wants_slot())
+                != (now.has_begun(), now.lifecycle.failed, now.wants_slot())
                 || old.lifecycle.slot.as_ref().is_some_and(|it| it.joined)
                     != now.lifecycle.slot.as_ref().is_some_and(|it| it.joined),
             completion_here: old.is_outstanding() != now.is_outstanding(),
