@@ -148,13 +148,19 @@ fn a_node_in_several_compartments_goes_to_the_most_cautious() {
 }
 
 #[test]
-fn with_no_budget_a_tenth_drains_at_once_and_other_work_goes_all_at_once() {
-    for (spec, at_once) in [(rebooting(json!({})), 2), (plain(json!({})), 25)] {
-        let mut sim = cluster(25);
-        sim.create(MAIN, spec);
-        sim.wait_for(|sim| sim.counted("apply") > 0);
-        assert_eq!(sim.take_batches(), [at_once]);
-    }
+fn with_no_budget_a_tenth_drains_at_once() {
+    let mut sim = cluster(25);
+    sim.create(MAIN, rebooting(json!({})));
+    sim.wait_for(|sim| sim.counted("apply") > 0);
+    assert_eq!(sim.take_batches(), [2]);
+}
+
+#[test]
+fn with_no_budget_other_work_goes_to_one_node_then_a_tenth_and_then_the_rest() {
+    let mut sim = cluster(25);
+    sim.create(MAIN, plain(json!({})));
+    sim.settle();
+    assert_eq!(sim.take_batches(), [1, 2, 22]);
 }
 
 #[test]

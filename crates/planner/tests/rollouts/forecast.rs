@@ -129,12 +129,12 @@ fn each_node_wright_on_a_node_reboots_it_in_its_turn() {
 }
 
 #[test]
-fn a_pod_that_only_a_later_node_wright_protects_is_evicted_by_the_earlier_one() {
+fn a_pod_that_only_a_later_node_wright_protects_holds_up_the_earlier_one_too() {
     let spec = json!({"podNonInterruptLabels": {"matchLabels": {"app": "train"}}});
     let mut cache = world(Settings::default(), nodes(3), spec);
     let mut earlier = NodeWrightView { name: "earlier".into(), ..cache.world().rollouts()[0].view.clone() };
     earlier.spec.pod_non_interrupt_labels = Default::default();
     cache.observe_node_wright(earlier);
     let forecasts = forecast(cache, vec![pod("train", "n2", Some("Job"))], &[], NOW.parse().unwrap()).unwrap();
-    assert_eq!((forecasts["earlier"].evictions(), forecasts["os"].blocking_pods.len()), (1, 0));
+    assert_eq!((forecasts["earlier"].evictions(), forecasts["earlier"].blocking_pods.len()), (0, 1));
 }

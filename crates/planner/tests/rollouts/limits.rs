@@ -61,7 +61,7 @@ fn past_512_kib_a_status_lists_unfinished_nodes_failures_first_and_counts_stay_e
     }
     (1..8).for_each(|index| sim.set_flaw(&node(index), Some(Flaw::StagesHang)));
     sim.set_flaw("n08", Some(Flaw::StagesFail));
-    sim.create(MAIN, plain(json!({})));
+    sim.create(MAIN, plain(json!({"interruptionBudget": {"percent": 100}})));
     sim.run_for(mins(5));
 
     let status = sim.status();

@@ -348,6 +348,37 @@ fn a_late_404_does_not_make_the_operator_forget_a_node_wright_that_was_created_a
     }
 }
 
+#[test]
+fn a_node_that_is_lost_under_an_invalid_spec_frees_its_slot_in_time_all_the_same() {
+    let mut sim = cluster(2);
+    sim.create(MAIN, rebooting(json!({})));
+    sim.wait_for(|sim| sim.counted("reboot") == 1);
+    sim.edit_node_wright(MAIN, |view| view.spec.priority = Some(0));
+    sim.run_for(secs(1));
+    sim.remove_node("n00".into());
+    sim.run_for(mins(16));
+    sim.edit_node_wright(MAIN, |view| view.spec.priority = Some(1));
+    sim.wait_up_to(mins(1), |sim| sim.counted("drain") == 2);
+}
+
+#[test]
+fn a_busy_node_keeps_its_cordon_if_its_slot_would_not_let_the_idle_rack_in() {
+    let mut sim =
+        racks(&["r0", "r1", "r1"], Settings { max_unavailable: Some(Share::Count(2)), ..Settings::default() });
+    sim.add_node("spare", |node| (node.labels, node.unschedulable) = (Default::default(), true));
+    sim.place_job("n00", Job::Training);
+    let job = sim.place_job("n01", Job::Training);
+    let selector = json!({"matchLabels": {SELECTED: "true"}});
+    sim.create(MAIN, rebooting(json!({"topologyKey": RACK, "nodeSelectors": selector})));
+    sim.run_for(mins(5));
+    sim.end_job(&job);
+    sim.run_for(mins(5));
+    assert_eq!((sim.cordoned(), sim.counted("slot handed back")), (vec!["n00", "spare"], 0));
+    sim.cordon("spare", false);
+    sim.run_for(mins(30));
+    assert_eq!((sim.boots(), sim.cordoned()), (vec![0, 1, 1, 0], vec!["n00"]));
+}
+
 /// A node in each of these racks.
 fn racks(racks: &[&str], settings: Settings) -> Sim {
     let mut sim = cluster_with(racks.len(), settings);

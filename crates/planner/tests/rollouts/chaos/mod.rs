@@ -208,6 +208,7 @@ impl Sim {
         };
         let before = writes(self);
         self.run_for(mins(20) + secs(1));
+        self.probe();
         self.crash();
         self.run_for(mins(1));
         assert_eq!(writes(self), before, "quiet: a settled cluster is written to");

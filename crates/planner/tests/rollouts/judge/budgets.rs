@@ -9,7 +9,7 @@ use nodewright_planner::{
 };
 use nodewright_types::{MaintenanceWindow, keys};
 
-use super::{disruption::gpus, is_going, is_ignored, is_ready, selects};
+use super::{disruption::gpus, is_going, is_ignored, is_ready, is_silent, selects};
 use crate::sim::{Job, Node, Sim, Slot, State};
 
 /// What takes one slot: a domain, or a node that has none.
@@ -111,7 +111,12 @@ impl Sim {
         assert!(self.was(name, self.lag(), is_its_place), "budget: {name} is counted in the wrong place: {slot:?}");
         let may_be_new = self.was(name, self.lag(), |node, _| self.is_behind_taint(&node.view));
         assert!(may_be_new || !slot.empty_new, "budget: {name} is no new node");
-        assert!(self.fits_budget(node, node_wright, |_| true), "budget: {name} takes a slot of {node_wright} too many");
+        // A casualty uses up the budget with or without a slot.
+        let is_casualty = before.records.get(node_wright).is_some_and(|record| record.casualty.is_some());
+        assert!(
+            is_casualty || self.fits_budget(node, node_wright, |_| true),
+            "budget: {name} takes a slot of {node_wright} too many"
+        );
         self.judge_stop(node, node_wright, slot);
         if !node.records.keys().any(|it| before.slot(it).is_some_and(|slot| slot.drains)) {
             self.evidence.taken_out.remove(name);
@@ -203,8 +208,10 @@ impl Sim {
         let may_keep_cordon = !before.has_begun(node_wright) && !is_ready(node);
         let keeps_cordon = node.view.annotations.contains(&keys::cordon(node_wright));
         let is_held = node.has_begun(node_wright) || (keeps_cordon && !may_keep_cordon);
+        // A node that went down through no fault of the change holds nobody up.
+        let is_down_by_itself = is_silent(node) && [before, node].iter().any(|it| !it.is_answerable(node_wright));
         assert!(
-            !is_held || is_ignored(node),
+            !is_held || is_ignored(node) || is_down_by_itself,
             "budget: {} frees its slot while it is out for {node_wright}",
             node.view.name
         );
@@ -239,7 +246,10 @@ impl Sim {
         if follows_mate {
             return self.count("drain beside a rack-mate");
         }
-        slot.domain.iter().for_each(|domain| self.judge_wholeness(name, node_wright, domain));
+        slot.domain
+            .iter()
+            .filter(|_| !slot.empty_new)
+            .for_each(|domain| self.judge_wholeness(name, node_wright, domain));
         let is_allowed = |view: &NodeWrightView| {
             let windows = &view.spec.maintenance_windows;
             windows.is_empty()
@@ -268,7 +278,9 @@ impl Sim {
         let is_draining = |node: &Node| node.records.keys().any(|it| node.has_begun(it) && node.slot(it).is_some());
         let is_merely_reserved = |node: &Node| {
             let reserves = |it: &Name| node.view.annotations.contains(&keys::cordon(it)) && node.slot(it).is_some();
-            node.records.keys().any(reserves) && !node.view.annotations.contains(keys::RUNTIME_REQUIRED_CORDON)
+            node.records.keys().any(reserves)
+                && !node.records.keys().any(|it| node.has_begun(it))
+                && !node.view.annotations.contains(keys::RUNTIME_REQUIRED_CORDON)
         };
         let name = &before.view.name;
         if is_ready(before) && is_merely_reserved(before) && !is_draining(before) {

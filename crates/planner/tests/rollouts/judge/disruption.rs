@@ -48,6 +48,9 @@ impl Sim {
         );
         self.judge_controls(pod);
         self.judge_dependencies(pod);
+        if !self.was(name, self.lag(), |node, _| node.has_begun(node_wright)) {
+            self.judge_turn(name, &pod.owner.name);
+        }
         let is_interrupt = pod.steps.iter().any(|step| matches!(step, Step::Interrupt(_)));
         let prepares_interrupt = pod.owner.spec.packages[&pod.view.package].interrupt.is_some()
             && matches!(pod.view.stage, Stage::Apply | Stage::Upgrade | Stage::Uninstall);

@@ -4,7 +4,7 @@ use nodewright_planner::observed::{Name, NodeWrightView};
 use nodewright_types::keys;
 
 use super::{is_going, is_ready, selects};
-use crate::sim::{Node, Sim, State};
+use crate::sim::{Job, Node, Sim, State};
 
 pub const SCALE_DOWN_GUARDS: [&str; 2] =
     ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"];
@@ -65,6 +65,7 @@ impl Sim {
                 assert!(is_new || is_reapplying, "taint: {name} has served, and is tainted");
                 self.count(if is_new { "auto-taint" } else { "taint after a reboot" });
             }
+            (true, false) if self.may_give_way(before) => self.count("taint lifted beside a drain"),
             (true, false) => {
                 for node_wright in self.api.state.node_wrights.keys() {
                     let gates = |view: &NodeWrightView| {
@@ -85,6 +86,21 @@ impl Sim {
             }
             _ => {}
         }
+    }
+
+    /// Our own taint on a node that was serving gives way to the pods that a drain evicts.
+    fn may_give_way(&self, node: &Node) -> bool {
+        let view = &node.view;
+        let is_needed = |state: &State| {
+            state.node_wrights.values().filter(|it| it.spec.auto_taint_new_nodes).any(|node_wright| {
+                let serves = view.created < node_wright.created
+                    || state.workloads.iter().any(|pod| pod.node == view.name && !Job::Daemon.is(pod));
+                serves && state.nodes.values().any(|other| other.has_begun(&node_wright.name))
+            })
+        };
+        view.annotations.contains(&keys::auto_taint(&self.settings.runtime_required_taint.key))
+            && !view.labels.contains(keys::BOOTSTRAPPED)
+            && self.within(self.lag()).any(is_needed)
     }
 
     /// `guards` are the values that the node's owner had given the autoscalers' annotations.

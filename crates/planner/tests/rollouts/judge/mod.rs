@@ -127,14 +127,17 @@ impl Sim {
             let is_inherited = self.evidence.go_cordons.remove(&key) && before.view.unschedulable;
             if before.slot(node_wright).is_none() && after.slot(node_wright).is_some() && !is_inherited {
                 self.judge_grant(before, &after, node_wright);
-                self.judge_turn(&after, node_wright);
+                self.judge_turn_of_slot(&after, node_wright);
             }
             if before.slot(node_wright).is_some() && after.slot(node_wright).is_none() {
                 self.judge_freed_slot(before, &after, node_wright);
             }
             match (before.has_begun(node_wright), after.has_begun(node_wright)) {
                 (false, true) if is_inherited => drop(self.evidence.gpus_before_drain.insert(key, 0)),
-                (false, true) => self.judge_start_of_drain(before, &after, node_wright),
+                (false, true) => {
+                    self.judge_start_of_drain(before, &after, node_wright);
+                    self.judge_turn(&after.view.name, node_wright);
+                }
                 (true, false) => self.judge_return(before, &after, node_wright),
                 _ => {}
             }
@@ -161,6 +164,10 @@ fn is_ignored(node: &Node) -> bool {
 
 fn is_ready(node: &Node) -> bool {
     node.view.conditions.get("Ready") == Some("True")
+}
+
+fn is_silent(node: &Node) -> bool {
+    node.view.conditions.get("Ready") == Some("Unknown")
 }
 
 fn is_going(node_wright: Option<&NodeWrightView>) -> bool {

@@ -3,7 +3,7 @@
 use nodewright_planner::observed::{Name, NodeWrightView};
 use nodewright_types::{Package, Sequencing, keys};
 
-use super::{is_going, is_ignored, selects};
+use super::{is_going, is_ignored, is_silent, selects};
 use crate::sim::{Node, Pod, Sim, State};
 
 impl Sim {
@@ -18,11 +18,18 @@ impl Sim {
         }
     }
 
-    /// A node that is drained already finishes what it has begun.
-    pub(super) fn judge_turn(&mut self, node: &Node, node_wright: &Name) {
-        let (name, Some(mine)) = (&node.view.name, self.api.state.node_wrights.get(node_wright).cloned()) else {
-            return;
-        };
+    /// A slot comes in its turn, unless it is taken to join an outage. A node that is drained already finishes what it
+    /// has begun.
+    pub(super) fn judge_turn_of_slot(&mut self, node: &Node, node_wright: &Name) {
+        let is_out = |node: &Node, _: &State| node.records.keys().any(|it| node.has_begun(it));
+        if !self.was(&node.view.name, self.lag(), is_out) {
+            self.judge_turn(&node.view.name, node_wright);
+        }
+    }
+
+    /// Earlier NodeWrights have finished, but for an interrupt that they share with this one.
+    pub(super) fn judge_turn(&mut self, name: &Name, node_wright: &Name) {
+        let Some(mine) = self.api.state.node_wrights.get(node_wright).cloned() else { return };
         for earlier in self.api.state.node_wrights.values().cloned().collect::<Vec<_>>() {
             let goes_first = |state: &State| {
                 let is_unchanged =
@@ -30,8 +37,13 @@ impl Sim {
                 is_unchanged(&mine) && is_unchanged(&earlier) && is_in_force(&state.node_wrights[&earlier.name])
             };
             let rank = |view: &NodeWrightView| (view.spec.priority.unwrap_or(200), view.name.clone());
-            if node.has_begun(node_wright) || rank(&earlier) >= rank(&mine) || !self.within(self.lag()).all(goes_first)
-            {
+            if rank(&earlier) >= rank(&mine) || !self.within(self.lag()).all(goes_first) {
+                continue;
+            }
+            let is_peer =
+                rank(&earlier).0 == rank(&mine).0 && earlier.spec.share_interrupts && mine.spec.share_interrupts;
+            if is_peer && self.was(name, self.lag(), |node, _| node.is_parked(&earlier.name)) {
+                self.count("turn passed on for a shared interrupt");
                 continue;
             }
             let nodes =
@@ -57,7 +69,7 @@ impl Sim {
             state.node_wrights.get(node_wright).is_some_and(|it| it.spec == view.spec && is_in_force(it))
                 && view.spec.topology_key.as_ref().and_then(|key| mate.view.labels.get(key)) == Some(domain)
                 && selects(view, &mate.view)
-                && !(is_ignored(mate) || mate.view.unschedulable || mate.slot(node_wright).is_some())
+                && !(is_ignored(mate) || is_silent(mate) || mate.view.unschedulable || mate.slot(node_wright).is_some())
                 && is_readable
                 && view.spec.packages.iter().any(needs_drain)
         };

@@ -43,7 +43,7 @@ fn judge_phase(node: &Node, view: &NodeWrightView, record: &Record) {
     let is_open = !owns_cordon || !is_ready(node) || is_left_alone;
     let agrees = match record.phase.as_deref().unwrap_or("Idle") {
         "Idle" | "Watched" => !has_slot && !has_begun && is_open,
-        "Preparing" => has_slot && !has_begun && is_open,
+        "Preparing" => is_engaged && !has_begun && (is_open || record.slot.as_ref().is_some_and(|slot| slot.joined)),
         "Waiting" => is_engaged && is_kept_closed,
         "Draining" => has_begun && is_kept_closed,
         "Changing" | "Verifying" => is_engaged && if is_for_drain { is_kept_closed } else { is_open },

@@ -60,9 +60,11 @@ pub struct Record {
     pub slot: Option<Slot>,
     outage: Option<IgnoredAny>,
     pub verification: Option<IgnoredAny>,
+    pub casualty: Option<IgnoredAny>,
     pub last_run: u64,
     interrupt: Value,
     preflight: Value,
+    change: Value,
     packages: BTreeMap<String, Value>,
 }
 
@@ -81,6 +83,8 @@ pub struct Slot {
     pub domain: Option<String>,
     pub drains: bool,
     pub empty_new: bool,
+    pub queued: bool,
+    pub joined: bool,
 }
 
 impl Node {
@@ -91,6 +95,17 @@ impl Node {
     /// Whether its drain has begun and it has yet to return to service.
     pub fn has_begun(&self, node_wright: &str) -> bool {
         self.records.get(node_wright).is_some_and(|record| record.outage.is_some())
+    }
+
+    /// Whether a change that began on a healthy host is under way.
+    pub fn is_answerable(&self, node_wright: &str) -> bool {
+        let change = self.records.get(node_wright).and_then(|record| record.change.as_object());
+        change.is_some_and(|it| !it.contains_key("watchedUntil") && !it.contains_key("excused"))
+    }
+
+    /// Whether its interrupt waits to share a reboot.
+    pub fn is_parked(&self, node_wright: &str) -> bool {
+        self.records.get(node_wright).is_some_and(|record| record.interrupt.get("parked").is_some())
     }
 
     pub fn has_our_cordon(&self) -> bool {

@@ -31,6 +31,7 @@ impl Sim {
             created: self.now,
             labels: [(SELECTED, "true")].into_iter().collect(),
             boot_id: "boot-0".to_owned(),
+            host: format!("host-{}", self.api.version),
             allocatable: [(GPU, ALL_GPUS)].into_iter().collect(),
             conditions: [("Ready", "True"), (HEALTH, "True")].into_iter().collect(),
             ..NodeView::default()
@@ -65,7 +66,8 @@ impl Sim {
             sim.witness_new_host(&name);
             let boot_id = format!("boot-{}", boots + 1);
             sim.add_node(&name, |node| {
-                *node = NodeView { uid: node.uid.clone(), created: node.created, boot_id, ..registered };
+                let (uid, host) = (node.uid.clone(), node.host.clone());
+                *node = NodeView { uid, host, created: node.created, boot_id, ..registered };
             });
             sim.hosts.get_mut(&name).unwrap().boots = boots + 1;
         });

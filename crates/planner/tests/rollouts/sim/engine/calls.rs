@@ -20,7 +20,7 @@ pub enum Call {
     NodeRead,
     /// It finds the NodeWright deleted.
     NodeWrightRead,
-    /// A patch that a Pod is to follow. The Node is deleted just after it.
+    /// A patch that a Pod is to follow, other than a preflight. The Node is deleted just after it.
     Launch,
 }
 
@@ -77,7 +77,8 @@ impl Sim {
 
     fn recreate_after(&mut self, request: &Request) -> bool {
         let (Some(Call::Launch), Request::PatchNode { name, patch }) = (self.recreates, request) else { return false };
-        if !patch.annotations.values().flatten().any(|json| json.contains("launched")) {
+        let launches = |json: &String| json.contains("launched") && !json.contains(r#""preflight":"#);
+        if !patch.annotations.values().flatten().any(launches) {
             return false;
         }
         self.replace_node(name.clone());
