@@ -78,7 +78,7 @@ fn deletion_uninstalls_what_it_can_and_leaves_a_record_of_the_rest_for_a_success
     cluster.wait_complete(OS);
     cluster.delete(NODEWRIGHT, OS);
     cluster.wait_gone(NODEWRIGHT, OS);
-    assert_eq!(marks(&cluster), ["nodeState_os", "record_os", "version_os"].map(key));
+    assert_eq!(marks(&cluster), ["history_os", "nodeState_os", "record_os", "version_os"].map(key));
     assert_eq!(cluster.kubelet().stages("gpu-0", "tool"), ["apply", "config", "uninstall"]);
 
     let earlier = cluster.kubelet().stages("gpu-0", "kernel");
