@@ -25,6 +25,7 @@ pub mod slots;
 pub mod stored;
 pub mod summary;
 mod time;
+pub mod unmatched;
 pub mod work;
 pub mod world;
 

@@ -14,6 +14,7 @@ use crate::{
     patch::Draft,
     record::{Answer, Casualty, Change, Phase, Purpose, Slot},
     stored::{self, Corrupt, StoredState},
+    time,
     work::{self, Need, Work},
 };
 
@@ -272,6 +273,13 @@ impl NodeSummary {
     /// Whether its drain has begun and it is not yet back in service.
     pub fn has_begun(&self) -> bool {
         self.lifecycle.outage_began.is_some()
+    }
+
+    /// When the node was cordoned. The unschedulable taint outlasts a change of slot, but not every cluster dates it.
+    pub(crate) fn cordoned_since(&self, node: &NodeView) -> Option<Timestamp> {
+        let taint = node.taints.iter().find(|it| it.key == keys::UNSCHEDULABLE_TAINT);
+        let own = [self.lifecycle.slot.as_ref().map(|slot| slot.since), self.lifecycle.outage_began];
+        taint.and_then(|it| Some(it.time_added.as_ref()?.0)).or(own.into_iter().flatten().filter(time::is_known).min())
     }
 
     /// Whether the node counts as one of the NodeWright's. An engaged one does, whatever its labels have become.

@@ -24,3 +24,8 @@ pub(crate) fn earliest(one: Option<Timestamp>, other: Option<Timestamp>) -> Opti
 pub(crate) fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
+
+/// A record that was taken over from the Go operator has no times.
+pub(crate) fn is_known(time: &Timestamp) -> bool {
+    *time > Timestamp::UNIX_EPOCH
+}

@@ -32,6 +32,8 @@ pub const IMAGE_PULL_FAILED: &str = "ImagePullFailed";
 pub const DEPENDENCY_GRAPH_INVALID: &str = "DependencyGraphInvalid";
 /// The stored spec breaks a rule of admission.
 pub const SPEC_INVALID: &str = "SpecInvalid";
+/// No selected node has the `topologyKey` label, or something that `returnToService` names.
+pub const NAMES_UNMATCHED: &str = "NamesUnmatched";
 /// The per-node maps leave nodes out, to fit in the object.
 pub const STATUS_TRUNCATED: &str = "StatusTruncated";
 /// A package has `skipChecks`.

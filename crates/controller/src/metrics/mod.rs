@@ -1,14 +1,16 @@
 //! The operator's Prometheus metrics. None has a per-node label.
 
 mod resources;
+mod waits;
 
 use std::{sync::Arc, time::Duration};
 
 use http::StatusCode;
+use jiff::Timestamp;
 use nodewright_planner::report::Tally;
 use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry, core::Collector};
 
-use self::resources::Published;
+use self::{resources::Published, waits::PublishedWaits};
 
 const CALL_SECONDS: &[f64] = &[0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0];
 const HOST_SECONDS: &[f64] = &[1.0, 5.0, 15.0, 60.0, 180.0, 600.0, 1800.0, 3600.0, 14_400.0, 86_400.0];
@@ -29,6 +31,7 @@ pub struct Metrics(Arc<Instruments>);
 struct Instruments {
     registry: Registry,
     resources: Published,
+    waits: PublishedWaits,
     leader: IntGauge,
     api_calls: IntCounterVec,
     api_seconds: HistogramVec,
@@ -49,6 +52,7 @@ impl Metrics {
             |name, help, buckets, labels| register(&registry, HistogramVec::new(options(name, help, buckets), labels));
         let instruments = Instruments {
             resources: register(&registry, Published::new(publish_legacy))?,
+            waits: register(&registry, PublishedWaits::new())?,
             leader: register(&registry, IntGauge::new("nodewright_leader", "1 on the replica that does the work"))?,
             api_calls: counter(
                 "nodewright_api_requests_total",
@@ -108,11 +112,13 @@ impl Metrics {
     /// Replaces every series of the NodeWright `name`.
     pub fn publish(&self, name: &str, tally: &Tally) {
         self.0.resources.insert(name, tally);
+        self.0.waits.insert(name, tally, Timestamp::now());
     }
 
     /// Removes every series of the NodeWright `name`.
     pub fn forget(&self, name: &str) {
         self.0.resources.remove(name);
+        self.0.waits.remove(name);
     }
 
     pub fn observe_reconcile(&self, controller: &'static str, took: Duration, succeeded: bool) {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use nodewright_planner::{record::Phase, report::Tally};
+use nodewright_planner::report::Tally;
 use nodewright_types::{CompartmentStatus, Stage, State, Status};
 use parking_lot::Mutex;
 use prometheus::{
@@ -78,8 +78,6 @@ struct Gauges {
     status: IntGaugeVec,
     node_status: IntGaugeVec,
     selected: IntGaugeVec,
-    phases: IntGaugeVec,
-    holds: IntGaugeVec,
     package_state: IntGaugeVec,
     package_stage: IntGaugeVec,
     package_restarts: IntGaugeVec,
@@ -101,8 +99,6 @@ impl Gauges {
             status: gauge("status", "1 for the resource's status", &["status"])?,
             node_status: gauge("node_status_count", "Nodes in each status", &["status"])?,
             selected: gauge("node_target_count", "Nodes selected", &[])?,
-            phases: gauge("nodes_by_phase", "Nodes in each phase of their lifecycle", &["phase"])?,
-            holds: gauge("nodes_held", "Unfinished nodes that wait for each cause", &["cause"])?,
             package_state: package("package_state_count", "Nodes where the package is in each state", &["state"])?,
             package_stage: package("package_stage_count", "Nodes where the package is at each stage", &["stage"])?,
             package_restarts: package("package_restarts_count", "Failed attempts at the current stage", &[])?,
@@ -111,20 +107,8 @@ impl Gauges {
     }
 
     fn all(&self) -> impl Iterator<Item = &IntGaugeVec> {
-        let Self {
-            status,
-            node_status,
-            selected,
-            phases,
-            holds,
-            package_state,
-            package_stage,
-            package_restarts,
-            rollout,
-        } = self;
-        [status, node_status, selected, phases, holds, package_state, package_stage, package_restarts]
-            .into_iter()
-            .chain(rollout)
+        let Self { status, node_status, selected, package_state, package_stage, package_restarts, rollout } = self;
+        [status, node_status, selected, package_state, package_stage, package_restarts].into_iter().chain(rollout)
     }
 
     fn set(&self, name: &str, tally: &Tally) {
@@ -133,12 +117,6 @@ impl Gauges {
         for status in Status::ALL {
             self.status.with_label_values(&[name, status.as_str()]).set((status == tally.status).into());
             self.node_status.with_label_values(&[name, status.as_str()]).set(count(tally.nodes.get(&status)));
-        }
-        for phase in Phase::ALL {
-            self.phases.with_label_values(&[name, &format!("{phase:?}")]).set(count(tally.phases.get(&phase)));
-        }
-        for (cause, nodes) in &tally.holds {
-            self.holds.with_label_values(&[name, cause]).set(count(Some(nodes)));
         }
         for package in &tally.packages {
             let labels = |last| [name, package.name.as_str(), package.version.as_str(), last];
@@ -163,7 +141,7 @@ impl Gauges {
 mod tests {
     use nodewright_planner::report::{CompartmentTally, PackageTally};
     use nodewright_types::BatchState;
-    use prometheus::TextEncoder;
+    use prometheus::{Registry, TextEncoder};
 
     use super::*;
     use crate::metrics::Metrics;
@@ -196,17 +174,18 @@ mod tests {
     }
 
     /// The samples that carry `label`.
-    fn scrape(metrics: &Metrics, label: &str) -> Vec<String> {
-        let text = TextEncoder::new().encode_to_string(&metrics.registry().gather()).unwrap();
+    fn scrape(registry: &Registry, label: &str) -> Vec<String> {
+        let text = TextEncoder::new().encode_to_string(&registry.gather()).unwrap();
         text.lines().filter(|line| line.contains(label)).map(str::to_owned).collect()
     }
 
     #[test]
     fn each_gauge_has_its_value_under_both_prefixes() {
-        let metrics = Metrics::new(true).unwrap();
-        metrics.publish("os", &tally("1.0.0"));
+        let (registry, published) = (Registry::new(), Published::new(true).unwrap());
+        published.insert("os", &tally("1.0.0"));
+        registry.register(Box::new(published)).unwrap();
         for prefix in ["nodewright", "skyhook"] {
-            let samples = scrape(&metrics, &format!("{prefix}_name=\"os\""));
+            let samples = scrape(&registry, &format!("{prefix}_name=\"os\""));
             assert_eq!(samples.len(), 8 + 8 + 1 + 5 + 7 + 1 + 8, "unused values are exported too");
             let set = samples.iter().filter(|line| !line.ends_with(" 0"));
             let set: Vec<_> = set.map(|line| line.strip_prefix(prefix).unwrap().split_once('{').unwrap()).collect();
@@ -238,11 +217,11 @@ mod tests {
     fn series_go_with_their_version_and_their_resource() {
         let metrics = Metrics::new(false).unwrap();
         metrics.publish("os", &tally("1.0.0"));
-        assert!(!scrape(&metrics, "1.0.0").is_empty());
-        assert!(scrape(&metrics, "skyhook").is_empty());
+        assert!(!scrape(metrics.registry(), "1.0.0").is_empty());
+        assert!(scrape(metrics.registry(), "skyhook").is_empty());
         metrics.publish("os", &tally("2.0.0"));
-        assert!(scrape(&metrics, "1.0.0").is_empty());
+        assert!(scrape(metrics.registry(), "1.0.0").is_empty());
         metrics.forget("os");
-        assert!(scrape(&metrics, "nodewright_name").is_empty());
+        assert!(scrape(metrics.registry(), "nodewright_name").is_empty());
     }
 }

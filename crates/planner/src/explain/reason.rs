@@ -5,7 +5,10 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::hold::{EndedBy, Hold};
+use crate::{
+    hold::{EndedBy, Hold},
+    time,
+};
 
 /// One thing that a node is doing or waiting for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -27,6 +30,9 @@ pub struct Reason {
     /// Who ends it, if it is a wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_by: Option<EndedBy>,
+    /// Whether it only waits for another node of its domain, which has the real reason.
+    #[serde(skip)]
+    pub is_for_a_mate: bool,
     /// What would move it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remedies: Vec<Remedy>,
@@ -48,7 +54,7 @@ impl Reason {
 
     pub(super) fn of(Hold { cause, since, until }: &Hold) -> Self {
         let reason = Self::new(cause.kind(), cause.to_string()).since(*since);
-        Self { until: *until, ended_by: Some(cause.ended_by()), ..reason }
+        Self { is_for_a_mate: cause.kind() == "Domain", until: *until, ended_by: Some(cause.ended_by()), ..reason }
     }
 
     pub(super) fn detail(self, detail: &str) -> Self {
@@ -60,9 +66,8 @@ impl Reason {
         self.detail(&some_of(&Vec::from_iter(names), 5))
     }
 
-    /// A record that was taken over from the Go operator has no times.
     pub(super) fn since(self, since: Option<Timestamp>) -> Self {
-        Self { since: since.filter(|since| *since > Timestamp::UNIX_EPOCH), ..self }
+        Self { since: since.filter(time::is_known), ..self }
     }
 
     /// Adds a `kubectl` command.

@@ -11,6 +11,7 @@ use crate::{
     event::EventKind,
     hold::{Cause, EndedBy},
     slots::batches,
+    unmatched::Unmatched,
 };
 
 pub(super) fn add(conditions: &mut Conditions, survey: &Survey) {
@@ -26,6 +27,9 @@ pub(super) fn add(conditions: &mut Conditions, survey: &Survey) {
     }
     let no_policy = types::DEPLOYMENT_POLICY_NOT_FOUND;
     conditions.raise_for(no_policy, no_policy, desired.policy_fault.clone());
+
+    let unmatched = Unmatched::among(&desired.spec, survey.nodes.iter().filter_map(|it| survey.world.node(it.name)));
+    conditions.raise_for(types::NAMES_UNMATCHED, "NoSelectedNodeHasIt", unmatched.warnings());
 
     let refused = survey.world.patch_refusals().filter(|(node, _)| rollout.summary(node).is_some());
     let refused = refused.map(|(node, cause)| format!("{node}: {cause}"));

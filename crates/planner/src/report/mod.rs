@@ -8,6 +8,7 @@ mod maps;
 mod progress;
 mod survey;
 mod tally;
+mod waits;
 
 use std::collections::BTreeMap;
 
@@ -19,6 +20,7 @@ use self::survey::Survey;
 pub use self::{
     survey::node_status,
     tally::{CompartmentTally, PackageTally, Tally},
+    waits::{CordonState, Group, Waits},
 };
 use crate::{
     event::Event,
@@ -56,7 +58,7 @@ pub fn report(world: &World, rollout: &Rollout, now: Timestamp) -> Report {
         config_updates: config_updates(&survey),
         compartment_statuses: tally.compartments.iter().map(|it| (it.name.clone(), it.status)).collect(),
         nodes_in_progress: int(count(Status::InProgress) + count(Status::Erroring)),
-        complete_nodes: format!("{}/{}", count(Status::Complete), tally.selected),
+        complete_nodes: format!("{}/{}", tally.finished, tally.selected),
         package_list: rollout.desired.spec.package_list(),
         next_maintenance_window: next_window.map(Time),
         ..NodeWrightStatus::default()

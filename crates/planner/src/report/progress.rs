@@ -33,7 +33,7 @@ pub(super) fn add(conditions: &mut Conditions, survey: &Survey) {
 fn ready(conditions: &mut Conditions, survey: &Survey) {
     use Status::{Blocked, Complete, Disabled, Erroring, InProgress, Paused, Unknown, Waiting};
     let (rollout, status) = (survey.rollout, survey.status);
-    let done = survey.names(|node| node.status == Complete || (node.status == Paused && node.summary.is_complete()));
+    let done = survey.names(|node| node.is_finished());
     let mut message = format!("{}/{} nodes complete{}", done.len(), survey.nodes.len(), list(&done));
     for group in [InProgress, Blocked, Erroring, Waiting, Paused, Disabled, Unknown] {
         let names = survey.names(|node| node.status == group);

@@ -27,6 +27,12 @@ pub(super) struct Member<'a> {
 }
 
 impl Member<'_> {
+    /// Every node of a paused or disabled NodeWright has that status, done or not.
+    pub fn is_finished(&self) -> bool {
+        let is_switched_off = matches!(self.status, Status::Paused | Status::Disabled);
+        self.status == Status::Complete || (is_switched_off && self.summary.is_complete())
+    }
+
     pub fn needs_a_person(&self) -> bool {
         self.holds.iter().any(|hold| hold.cause.ended_by() == EndedBy::Person)
     }

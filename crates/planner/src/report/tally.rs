@@ -1,10 +1,10 @@
 //! A rollout in numbers, for metrics and the plugin.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use nodewright_types::{CompartmentStatus, Growth, Stage, State, Status};
 
-use super::survey::Survey;
+use super::{survey::Survey, waits::Waits};
 use crate::{
     record::{Answer, Phase},
     slots::{
@@ -25,8 +25,10 @@ pub struct Tally {
     pub nodes: BTreeMap<Status, usize>,
     /// Those, by phase.
     pub phases: BTreeMap<Phase, usize>,
-    /// The unfinished ones, by the [kind](crate::hold::Cause::kind) of each thing that they wait for.
-    pub holds: BTreeMap<&'static str, usize>,
+    /// Those that are done, even if a pause hides that in their status.
+    pub finished: usize,
+    /// What the others wait for.
+    pub waits: Waits,
     /// Those on which a package's `verify` checks failed.
     pub drifted: usize,
     /// Those on which they could not run.
@@ -79,14 +81,13 @@ impl Tally {
             packages: spec.packages.iter().map(package).collect(),
             policy: spec.policy_name().map(str::to_owned),
             compartments: CompartmentTally::all(survey.rollout),
+            waits: Waits::of(survey),
             ..Self::default()
         };
         for node in &survey.nodes {
             *tally.nodes.entry(node.status).or_default() += 1;
             *tally.phases.entry(node.summary.lifecycle.phase).or_default() += 1;
-            for kind in node.holds.iter().map(|hold| hold.cause.kind()).collect::<BTreeSet<_>>() {
-                *tally.holds.entry(kind).or_default() += 1;
-            }
+            tally.finished += usize::from(node.is_finished());
             let has = |wanted| usize::from(node.summary.findings.iter().any(|(_, answer, _)| *answer == wanted));
             tally.drifted += has(Answer::NotInEffect);
             tally.unverified += has(Answer::Unknown);

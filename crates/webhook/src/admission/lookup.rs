@@ -1,6 +1,7 @@
 //! Live reads for the rules and warnings that need them. Nothing is cached, so nothing lags or takes memory.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use k8s_openapi::api::authentication::v1::UserInfo;
@@ -9,6 +10,7 @@ use kube::api::{GetParams, ListParams, PostParams};
 use kube::core::Request;
 use kube::{Api, Client};
 use nodewright_client::error::{NOT_FOUND, RequestError, unless, within};
+use nodewright_planner::observed::NodeView;
 use nodewright_types::keys::Prefix;
 use nodewright_types::package_policy;
 use serde::Deserialize;
@@ -21,6 +23,7 @@ use super::object::Object;
 /// Most of the API server's 10 s, since the nodes of a large fleet take seconds to list.
 const READ_TIMEOUT: Duration = Duration::from_secs(8);
 const NODES_PER_PAGE: u32 = 250;
+const WHOLE_NODES_PER_PAGE: u32 = 50;
 const ROLLOUTS_PER_PAGE: u32 = 20;
 const LISTS_AT_ONCE: usize = 4;
 
@@ -80,7 +83,8 @@ impl Lookup {
     /// Visits every NodeWright or Skyhook. There are none while their CRD is not installed.
     pub async fn each_rollout(&self, group: Prefix, visit: impl FnMut(Object)) -> Result<(), RequestError> {
         let request = Request::new(Subject::Rollout.path(group));
-        let pages = self.each(ListParams::default().limit(ROLLOUTS_PER_PAGE), |params| request.list(params), visit);
+        let pages =
+            self.each(ListParams::default().limit(ROLLOUTS_PER_PAGE), |params| request.list(params), to_the_end(visit));
         let action = format!("list {}s", Subject::Rollout.kind(group));
         within(action, READ_TIMEOUT, async { unless(&[NOT_FOUND], pages.await).map(drop) }).await
     }
@@ -89,24 +93,43 @@ impl Lookup {
     pub async fn each_node(&self, query: &str, mut visit: impl FnMut(NodeMetadata)) -> Result<(), RequestError> {
         let request = Request::new("/api/v1/nodes");
         let params = ListParams::default().labels(query).limit(NODES_PER_PAGE);
-        let pages = self.each(params, |params| request.list_metadata(params), |node: Node| visit(node.metadata));
+        let pages =
+            self.each(params, |params| request.list_metadata(params), to_the_end(|node: Node| visit(node.metadata)));
         within("list Nodes".to_owned(), READ_TIMEOUT, pages).await
+    }
+
+    /// Visits the Nodes that match a label query with their status, which costs far more, until `visit` has had enough.
+    pub async fn search_nodes(
+        &self,
+        query: &str,
+        visit: impl FnMut(NodeView) -> ControlFlow<()>,
+    ) -> Result<(), RequestError> {
+        let request = Request::new("/api/v1/nodes");
+        let params = ListParams::default().labels(query).limit(WHOLE_NODES_PER_PAGE);
+        within("list Nodes".to_owned(), READ_TIMEOUT, self.each(params, |params| request.list(params), visit)).await
     }
 
     async fn each<T: DeserializeOwned>(
         &self,
         mut params: ListParams,
         request: impl Fn(&ListParams) -> Result<axum::http::Request<Vec<u8>>, kube::core::request::Error>,
-        mut visit: impl FnMut(T),
+        mut visit: impl FnMut(T) -> ControlFlow<()>,
     ) -> kube::Result<()> {
         let _turn = self.lists.acquire().await;
         loop {
             let page: Page<T> = self.client.request(request(&params).map_err(kube::Error::BuildRequest)?).await?;
-            page.items.into_iter().flatten().for_each(&mut visit);
+            let flow = page.items.into_iter().flatten().try_for_each(&mut visit);
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
+            if flow.is_break() || params.continue_token.is_none() {
                 return Ok(());
             }
         }
+    }
+}
+
+fn to_the_end<T>(mut visit: impl FnMut(T)) -> impl FnMut(T) -> ControlFlow<()> {
+    move |item| {
+        visit(item);
+        ControlFlow::Continue(())
     }
 }

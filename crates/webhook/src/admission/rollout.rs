@@ -1,8 +1,10 @@
 //! Validation of a NodeWright or Skyhook: gathers what the rules need to know, and asks them.
 
 use std::cell::RefCell;
+use std::ops::ControlFlow;
 
 use nodewright_client::RequestError;
+use nodewright_planner::unmatched::Unmatched;
 use nodewright_types::keys::{self, Prefix};
 use nodewright_types::validation::{self, Context};
 use nodewright_types::{NodeWrightSpec, Skyhook, selector};
@@ -37,17 +39,34 @@ impl Admission {
             None => accept(validation::node_wright(name, &new, &context))?,
         });
 
-        if new.has_interrupts() {
-            let policy = policy.and_then(|policy| policy.decode().ok());
-            let mut exposure = Exposure::new(&new, policy.as_ref(), self.operator.max_unavailable);
-            match timeout_at(warnings_due, self.survey(name, &new, &mut exposure)).await {
-                Ok(Ok(())) => exposure.finish(),
-                Ok(Err(error)) => tracing::warn!(name, %error, "admitted without counting every node"),
-                Err(_) => tracing::info!(name, "admitted without counting every node, which took too long"),
-            }
-            warnings.extend(exposure.warnings());
+        let (exposure, unmatched) =
+            tokio::join!(self.exposure(name, &new, policy, warnings_due), self.unmatched(name, &new, warnings_due));
+        Ok([warnings, exposure, unmatched].concat())
+    }
+
+    async fn exposure(&self, name: &str, spec: &NodeWrightSpec, policy: Option<Object>, due: Instant) -> Vec<String> {
+        if !spec.has_interrupts() {
+            return Vec::new();
         }
-        Ok(warnings)
+        let policy = policy.and_then(|policy| policy.decode().ok());
+        let mut exposure = Exposure::new(spec, policy.as_ref(), self.operator.max_unavailable);
+        if reads_all(name, due, self.survey(name, spec, &mut exposure)).await {
+            exposure.finish();
+        }
+        exposure.warnings()
+    }
+
+    /// Any node that was not read may have a name, so without all of them the warning is left to the status.
+    async fn unmatched(&self, name: &str, spec: &NodeWrightSpec, due: Instant) -> Vec<String> {
+        let (mut unmatched, query) = (Unmatched::new(spec), query(spec));
+        if unmatched.is_empty() {
+            return Vec::new();
+        }
+        let search = self.lookup.search_nodes(&query, |node| {
+            unmatched.see(&node);
+            if unmatched.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        if reads_all(name, due, search).await { unmatched.warnings() } else { Vec::new() }
     }
 
     async fn policy_of(
@@ -101,6 +120,17 @@ impl Admission {
         }
         Ok(())
     }
+}
+
+/// Whether the reads for a warning ended well and in time. They never fail an admission.
+async fn reads_all(name: &str, due: Instant, reads: impl Future<Output = Result<(), RequestError>>) -> bool {
+    let outcome = timeout_at(due, reads).await;
+    match &outcome {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => tracing::warn!(name, %error, "admitted without counting every node"),
+        Err(_) => tracing::info!(name, "admitted without counting every node, which took too long"),
+    }
+    matches!(outcome, Ok(Ok(())))
 }
 
 /// A manifest or a script that was only half renamed would otherwise seem to have stopped a rollout.

@@ -63,6 +63,7 @@ fn complete_counts_only_for_the_present_spec_of_a_living_resource() {
     assert_has(&look(&cluster, "", 1), &["no status yet"]);
     set_status(&cluster, NODEWRIGHT, "os", "complete");
     look(&cluster, "", 0);
+    cluster.add_node(finished("a"));
     assert_has(&look(&cluster, "os absent", 1), &["\"os\" is ready", "\"absent\" is not ready: not found"]);
 
     cluster.patch(NODEWRIGHT, "os", json!({"spec": {"priority": 7}}));
@@ -145,6 +146,7 @@ fn a_server_that_is_away_is_waited_for_and_never_taken_for_an_answer() {
     let flags = format!("--server {} --request-timeout 1s", silent.local_addr().unwrap());
     assert_has(&look(&cluster, &flags, 2), &["cannot tell", "no answer within 1s"]);
 
+    cluster.add_node(finished("a"));
     cluster.apply(&os());
     let waiting = cluster.spawn(command(&cluster, "wait os"));
     let watching = cluster.spawn(command(&cluster, "status --watch"));

@@ -173,7 +173,6 @@ fn racks_windows_the_fleet_s_ceiling_and_the_return_to_service_are_explained() {
         || reason(&cluster, "a", "ReturnToService")["detail"].clone(),
         "condition GpuHealthy is absent, not True",
     );
-    let healthy = json!({"status": {"conditions": [{"type": "GpuHealthy", "status": "True"}]}}).to_string();
-    cluster.kubectl(&["patch", "node", "a", "--subresource", "status", "-p", &healthy]).ok();
+    cluster.kubelet().report_condition("a", "GpuHealthy", "True", &k8s_tests::fixtures::now());
     reason(&cluster, "a", "Soaking");
 }

@@ -15,7 +15,9 @@ use nodewright_planner::{
     Cache, World,
     forecast::{DisruptionBudget, Forecast, forecast},
     observed::{PackagePod, Slim, Workload},
+    unmatched::Unmatched,
     work::Need,
+    world::Rollout,
 };
 use nodewright_types::keys::{self, Prefix};
 use proposal::Action;
@@ -39,6 +41,8 @@ struct Entry {
     drains: usize,
     reboots: usize,
     evictions: usize,
+    /// What in its spec matches no node.
+    warnings: Vec<String>,
     #[serde(flatten)]
     forecast: Forecast,
 }
@@ -61,9 +65,10 @@ pub async fn run(global: &Global, files: &Files) -> Result<ExitCode> {
     let (package_pods, (workloads, budgets)) =
         tokio::try_join!(package_pods(&cluster, cache.world()), workloads(&cluster, cache.world()))?;
     package_pods.into_iter().for_each(|pod| cache.world_mut().observe_pod(pod.view));
-    let order: Vec<_> = cache.world().rollouts().iter().map(|rollout| rollout.name().to_owned()).collect();
+    let world = cache.world();
+    let order: Vec<_> = world.rollouts().iter().map(|it| (it.name().to_owned(), mismatches(world, it))).collect();
     let mut forecasts = forecast(cache, workloads, &budgets, Timestamp::now())?;
-    let entry = |name: String| {
+    let entry = |(name, warnings): (String, Vec<String>)| {
         let forecast = forecasts.remove(&name)?;
         let action = actions.iter().rfind(|(applied, _)| *applied == name).map(|(_, action)| *action);
         let (drains, reboots, evictions) = (forecast.drains(), forecast.reboots(), forecast.evictions());
@@ -73,12 +78,21 @@ pub async fn run(global: &Global, files: &Files) -> Result<ExitCode> {
             drains,
             reboots,
             evictions,
+            warnings,
             forecast,
         })
     };
     let entries: Vec<_> = order.into_iter().filter_map(entry).collect();
     global.output.print(&json!({"nodeWrights": entries}), || print::plan(&entries, global.output.is_wide()))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn mismatches(world: &World, rollout: &Rollout) -> Vec<String> {
+    let mut nodes = rollout.members().filter_map(|(name, _)| world.node(name)).peekable();
+    if nodes.peek().is_none() {
+        return vec!["spec.nodeSelectors: no node matches".to_owned()];
+    }
+    Unmatched::among(&rollout.desired.spec, nodes).warnings()
 }
 
 fn admit(manifests: &[Manifest]) -> Result<()> {

@@ -27,6 +27,7 @@ pub fn plan(entries: &[Entry], wide: bool) -> io::Result<()> {
         say!("NodeWright {} ({action})", entry.name)?;
         work(entry, most)?;
         holdups(&entry.forecast, most)?;
+        section("Warning:", entry.warnings.clone(), usize::MAX)?;
         say!()?;
     }
     say!("This was a dry run: nothing was written.")

@@ -4,7 +4,7 @@ use console::{Alignment, Style, measure_text_width, pad_str, truncate_str};
 use jiff::Timestamp;
 use nodewright_types::Status;
 
-use super::board::{Board, InFlight, Progress, pace};
+use super::board::{Board, Progress, Row};
 use crate::output::{self, inert};
 
 const WIDEST_BAR: usize = 40;
@@ -14,8 +14,8 @@ const NARROWEST_BAR: usize = 5;
 pub struct Layout {
     /// The terminal's width. Without one there are no bars and no colours.
     pub columns: Option<usize>,
-    /// How many nodes in flight to list for each NodeWright.
-    pub nodes: usize,
+    /// How many lines of nodes in flight, and of busy domains, each NodeWright gets. `None` lists every node singly.
+    pub nodes: Option<usize>,
 }
 
 /// A line with a progress bar.
@@ -31,7 +31,8 @@ struct Gauge {
 impl Layout {
     /// Lists as many nodes as fit, and cuts what is left to the terminal's size: a line that wraps cannot be redrawn.
     pub fn fit(board: &Board, now: Timestamp, rows: usize, columns: usize) -> Vec<String> {
-        let with = |shown: &[&Progress], nodes| Self { columns: Some(columns), nodes }.lines_of(shown, now);
+        let with =
+            |shown: &[&Progress], nodes| Self { columns: Some(columns), nodes: Some(nodes) }.lines_of(shown, now);
         let mut shown: Vec<_> = board.node_wrights.iter().collect();
         // The finished ones give way first.
         if with(&shown, 0).len() > rows && shown.iter().any(|it| it.status != Status::Complete) {
@@ -67,11 +68,17 @@ impl Layout {
         let mut lines = Vec::new();
         for (progress, gauges) in shown.iter().zip(&gauges) {
             lines.extend(gauges.iter().map(|gauge| self.gauge(gauge, label, bar.unwrap_or_default(), digits)));
-            lines.extend(self.nodes_in_flight(&progress.in_flight, now));
+            lines.extend(progress.notes.iter().map(|note| inert(format_args!("  {note}"))));
+            lines.extend(self.nodes_in_flight(&progress.rows(self.nodes.is_some()), now));
             lines.extend(progress.waiting.iter().map(|(reason, nodes)| match nodes.as_slice() {
                 [node] => inert(format_args!("  {node} waits: {reason}")),
                 _ => inert(format_args!("  {} nodes wait: {reason}", nodes.len())),
             }));
+            let shown = self.nodes.map_or(usize::MAX, |nodes| nodes / 4);
+            lines.extend(progress.jobs_in_line().take(shown).map(|line| inert(format_args!("    {line}"))));
+            if let more @ 1.. = progress.busy_domains.len().saturating_sub(shown) {
+                lines.push(format!("    {more} {}domain(s) run protected pods", if shown > 0 { "more " } else { "" }));
+            }
         }
         lines
     }
@@ -97,17 +104,17 @@ impl Layout {
         parts.into_iter().map(|(style, cell, count)| self.paint(style, &cell.repeat(count))).collect()
     }
 
-    fn nodes_in_flight(self, nodes: &[InFlight], now: Timestamp) -> Vec<String> {
+    fn nodes_in_flight(self, rows: &[Row], now: Timestamp) -> Vec<String> {
         // Saying that there is one more takes as much room as showing it.
-        let shown = if nodes.len() <= self.nodes.saturating_add(1) { nodes } else { &nodes[..self.nodes] };
-        let width = shown.iter().map(|it| it.node.len()).max().unwrap_or_default();
-        let line = |it: &InFlight| {
-            let age = it.since().map(|since| output::age(since, now)).unwrap_or_default();
-            let line = inert(format_args!("  {:width$}  {age:>6}  {}", it.node, it.doing()));
+        let (shown, rest) = rows.split_at(self.nodes.filter(|most| rows.len() > most + 1).unwrap_or(rows.len()));
+        let width = shown.iter().map(|it| it.label.len()).max().unwrap_or_default();
+        let line = |it: &Row| {
+            let age = it.since.map(|since| output::age(since, now)).unwrap_or_default();
+            let line = inert(format_args!("  {:width$}  {age:>6}  {}", it.label, it.doing));
             self.paint(if it.failed { colour(Status::Erroring) } else { Style::new() }, &line)
         };
-        let more = (shown.len() < nodes.len()).then(|| format!("  and {} more in flight", nodes.len() - shown.len()));
-        shown.iter().map(line).chain(more).collect()
+        let more: usize = rest.iter().map(|it| it.nodes).sum();
+        shown.iter().map(line).chain((more > 0).then(|| format!("  and {more} more in flight"))).collect()
     }
 
     fn paint(self, style: Style, text: &str) -> String {
@@ -119,7 +126,7 @@ impl Gauge {
     fn all_of(progress: &Progress) -> Vec<Self> {
         let whole = Self {
             label: inert(&progress.name),
-            counts: [progress.finished(), progress.count(Status::InProgress), progress.count(Status::Erroring)],
+            counts: [progress.finished, progress.count(Status::InProgress), progress.count(Status::Erroring)],
             total: progress.selected,
             remark: progress.status.to_string(),
             status: Some(progress.status),
@@ -129,7 +136,7 @@ impl Gauge {
             label: inert(format_args!("  {name}")),
             counts: [size(compartment.completed), size(compartment.in_progress), 0],
             total: size(compartment.matched),
-            remark: pace(compartment),
+            remark: progress.pace(compartment),
             status: None,
         });
         [whole].into_iter().chain(parts).collect()
@@ -163,17 +170,26 @@ fn cells([complete, working, failed]: [usize; 3], total: usize, width: usize) ->
 mod tests {
     use nodewright_planner::explain::Reason;
 
-    use super::*;
+    use super::{super::board::InFlight, *};
 
     fn progress(name: &str, status: Status, in_flight: usize) -> Progress {
         let summary = format!("fails \u{1b}[2J\n{}", "節".repeat(80));
         let reason = Reason { kind: "Failed", summary, ..Reason::default() };
-        let node = |index| InFlight { node: format!("gpu-{index}"), failed: index == 0, reasons: vec![reason.clone()] };
+        let node = |index| InFlight {
+            node: format!("gpu-{index}"),
+            domain: None,
+            failed: index == 0,
+            reasons: vec![reason.clone()],
+        };
         Progress {
             name: name.to_owned(),
             status,
             selected: 1000,
+            finished: 0,
             nodes: [(status, 1000)].into(),
+            topology_key: None,
+            notes: Vec::new(),
+            busy_domains: [].into(),
             compartments: [].into(),
             in_flight: (0..in_flight).map(node).collect(),
             waiting: [].into(),

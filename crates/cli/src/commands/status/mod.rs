@@ -68,7 +68,7 @@ impl Status {
         let board = Board::of(cache, self.name.as_deref(), now);
         let layout = Layout {
             columns: screen::terminal_size().map(|(_, columns)| columns.into()),
-            nodes: if global.output.is_wide() { usize::MAX } else { MAX_NODES_SHOWN },
+            nodes: (!global.output.is_wide()).then_some(MAX_NODES_SHOWN),
         };
         global.output.print(&board, || writeln!(io::stdout(), "{}", layout.lines(&board, now).join("\n")))?;
         Ok(ExitCode::SUCCESS)

@@ -9,10 +9,7 @@ use anyhow::Result;
 use console::Term;
 use jiff::Timestamp;
 
-use super::{
-    board::{Board, pace},
-    layout::Layout,
-};
+use super::{board::Board, layout::Layout};
 use crate::output::{self, Format, inert, say};
 
 const CLEAR_TO_END_OF_LINE: &str = "\x1b[K";
@@ -96,15 +93,16 @@ fn log(board: &Board, now: Timestamp, told: &mut BTreeMap<String, String>) -> io
     let mut facts = Vec::new();
     for progress in &board.node_wrights {
         let name = &progress.name;
-        let complete = format!("{}, {}/{} nodes complete", progress.status, progress.finished(), progress.selected);
+        let complete = format!("{}, {}/{} nodes complete", progress.status, progress.finished, progress.selected);
         facts.push((name.clone(), complete));
         facts.extend(progress.compartments_worth_a_line().map(|(compartment, it)| {
             (
                 format!("{name} compartment {compartment}"),
-                format!("{}/{} complete, {}", it.completed, it.matched, pace(it)),
+                format!("{}/{} complete, {}", it.completed, it.matched, progress.pace(it)),
             )
         }));
-        facts.extend(progress.in_flight.iter().map(|it| (format!("{name} on {}", it.node), it.doing())));
+        facts.extend(progress.notes.iter().map(|note| (format!("{name}: {note}"), String::new())));
+        facts.extend(progress.rows(true).into_iter().map(|it| (format!("{name} on {}", it.label), it.doing)));
         facts.extend(progress.waiting.keys().map(|reason| (format!("{name} waits: {reason}"), String::new())));
     }
     for (subject, fact) in facts.iter().filter(|(subject, fact)| told.get(subject) != Some(fact)) {

@@ -10,6 +10,10 @@ use nodewright_types::{
 };
 use serde::Serialize;
 
+use super::threshold::Threshold;
+
+pub const SELECTS_NO_NODE: &str = "it selects no node; check its nodeSelectors, or pass --allow-empty";
+
 /// A NodeWright or a Skyhook.
 #[derive(Clone, Copy)]
 pub struct Rollout<'a> {
@@ -35,6 +39,8 @@ impl<'a> From<&'a Skyhook> for Rollout<'a> {
 pub struct Finding {
     pub name: String,
     pub ready: bool,
+    /// How many nodes it selects.
+    pub selected: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     pub nodes: Vec<NodeLeft>,
@@ -53,22 +59,33 @@ pub struct Gate<'a> {
     pub rollouts: Vec<Rollout<'a>>,
     pub nodes: Vec<&'a NodeView>,
     pub taints: &'a [Taint],
+    /// `None` asks for every node.
+    pub threshold: Option<Threshold>,
+    /// Whether a rollout that selects no node can be ready.
+    pub allows_empty: bool,
 }
 
 impl Gate<'_> {
     /// With nothing to wait for, the gate stays shut: what it is to guard has probably not been applied yet.
     pub fn is_open(&self) -> bool {
-        let is_ready =
-            |it: Rollout| it.obstacle().is_none() && self.nodes.iter().all(|node| self.taint(it, node).is_none());
+        let is_ready = |it: Rollout| self.objection(it).is_none();
         !self.rollouts.is_empty() && self.wanted().all(|(_, rollout)| rollout.is_some_and(is_ready))
     }
 
     pub fn findings(&self) -> Vec<Finding> {
         let finding = |(name, rollout): (&str, Option<Rollout>)| {
-            let (reason, nodes) = rollout.map_or((Some("not found".to_owned()), Vec::new()), |it| self.examine(it));
-            Finding { name: name.to_owned(), ready: reason.is_none(), reason, nodes }
+            let reason = rollout.map_or(Some("not found".to_owned()), |it| self.objection(it));
+            let selected = rollout.map_or(0, |it| self.selected(it).count());
+            let nodes = rollout.map(|it| self.nodes_left(it)).unwrap_or_default();
+            Finding { name: name.to_owned(), ready: reason.is_none(), selected, reason, nodes }
         };
         self.wanted().map(finding).collect()
+    }
+
+    /// The rollouts that keep the gate shut by selecting no node.
+    pub fn empty(&self) -> impl Iterator<Item = &str> {
+        let is_refused = |it: Rollout| !self.allows_empty && self.selected(it).next().is_none();
+        self.wanted().filter(move |(_, rollout)| rollout.is_some_and(is_refused)).map(|(name, _)| name)
     }
 
     fn wanted(&self) -> impl Iterator<Item = (&str, Option<Rollout<'_>>)> {
@@ -77,17 +94,47 @@ impl Gate<'_> {
         named.chain(all)
     }
 
-    fn examine(&self, rollout: Rollout) -> (Option<String>, Vec<NodeLeft>) {
-        let obstacle = rollout.obstacle();
+    fn selected<'s>(&'s self, rollout: Rollout<'s>) -> impl Iterator<Item = &'s NodeView> {
+        self.nodes.iter().copied().filter(move |node| node.matches(&rollout.spec.node_selectors))
+    }
+
+    /// Why the rollout keeps the gate shut.
+    fn objection(&self, rollout: Rollout) -> Option<String> {
+        let selected = self.selected(rollout).count();
+        if selected == 0 && !self.allows_empty {
+            return Some(SELECTS_NO_NODE.to_owned());
+        }
+        let tainted = || self.nodes.iter().filter(|node| self.taint(rollout, node).is_some());
+        let of_all = rollout.obstacle().or_else(|| match tainted().count() {
+            0 => None,
+            count => Some(format!("complete, but {count} node(s) still have the runtime-required taint")),
+        });
+        let Some((threshold, (complete, counted))) = self.threshold.filter(|_| selected > 0).zip(rollout.counts())
+        else {
+            return of_all;
+        };
+        // The status may not have caught up with new nodes, and a Node's own `complete` may be for an earlier spec.
+        let total = selected.max(counted);
+        let ready = complete.saturating_sub(tainted().filter(|node| rollout.unfinished(node).is_none()).count());
+        match threshold.of(total) {
+            needed if ready < needed => {
+                let cause = rollout.obstacle().map(|it| format!(" ({it})")).unwrap_or_default();
+                Some(format!("{ready} of {total} nodes are ready, and --nodes asks for {needed}{cause}"))
+            }
+            needed if needed == total => of_all,
+            _ => None,
+        }
+    }
+
+    fn nodes_left(&self, rollout: Rollout) -> Vec<NodeLeft> {
+        let is_unfinished = rollout.obstacle().is_some();
         let left = |node: &&NodeView| {
-            let unfinished = obstacle.as_ref().and_then(|_| rollout.unfinished(node));
+            let unfinished = is_unfinished.then(|| rollout.unfinished(node)).flatten();
             let tainted = self.taint(rollout, node).map(|it| format!("has the taint {}", taint::format(it)));
             let reasons: Vec<_> = unfinished.into_iter().chain(tainted).collect();
             (!reasons.is_empty()).then(|| NodeLeft { name: node.name.to_string(), reason: reasons.join("; ") })
         };
-        let nodes: Vec<_> = self.nodes.iter().filter_map(left).collect();
-        let tainted = || format!("complete, but {} node(s) still have the runtime-required taint", nodes.len());
-        (obstacle.or_else(|| (!nodes.is_empty()).then(tainted)), nodes)
+        self.nodes.iter().filter_map(left).collect()
     }
 
     /// The runtime-required taint of a node that the rollout gates.
@@ -111,7 +158,13 @@ impl<'a> Rollout<'a> {
             return Some("no status yet; is the operator running?".to_owned());
         };
         if word != Status::Complete {
-            let causes = [conditions::SPEC_INVALID, conditions::DEPLOYMENT_POLICY_NOT_FOUND, conditions::BLOCKED];
+            let causes = [
+                conditions::SPEC_INVALID,
+                conditions::DEPLOYMENT_POLICY_NOT_FOUND,
+                conditions::ROLLOUT_STOPPED,
+                conditions::STALLED,
+                conditions::BLOCKED,
+            ];
             let cause = causes.iter().filter_map(|it| status.condition(it)).find(|it| it.status == "True");
             let cause = cause.map(|condition| format!(": {}", condition.message)).unwrap_or_default();
             return Some(format!("{word}, {} nodes complete{cause}", status.complete_nodes));
@@ -121,6 +174,18 @@ impl<'a> Rollout<'a> {
         let ready = status.condition(conditions::READY).filter(|condition| condition.status == "True");
         let seen = status.observed_generation.max(ready.and_then(|it| it.observed_generation).unwrap_or_default());
         (seen < generation).then(|| format!("its status is for generation {seen}, not {generation}"))
+    }
+
+    /// Its complete nodes and all its nodes, for the present spec. `None` also while no share of them would be enough:
+    /// a person has switched it off, or failures have stopped it.
+    fn counts(self) -> Option<(usize, usize)> {
+        let status = self.status.filter(|_| self.metadata.deletion_timestamp.is_none())?;
+        let is_current = status.observed_generation >= self.metadata.generation.unwrap_or_default();
+        let is_halted = matches!(status.status?, Status::Paused | Status::Disabled)
+            || status.condition(conditions::ROLLOUT_STOPPED).is_some_and(|it| it.status == "True");
+        let counts = status.complete_nodes.split_once('/');
+        let (complete, all) = counts.filter(|_| (is_current && !is_halted) || self.obstacle().is_none())?;
+        complete.parse().ok().zip(all.parse().ok())
     }
 
     /// What a node's own annotations say, unless that is "complete".

@@ -1,16 +1,18 @@
 //! `wait`: the readiness gate for deployment pipelines.
 
 mod gate;
+mod threshold;
 
-use std::{io, process::ExitCode, time::Duration};
+use std::{collections::BTreeSet, io, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use gate::{Finding, Gate, Rollout};
+use gate::{Finding, Gate, Rollout, SELECTS_NO_NODE};
 use k8s_openapi::api::core::v1::Taint;
 use nodewright_planner::Settings;
 use nodewright_types::{NodeWright, Skyhook, taint};
 use serde::Serialize;
+use threshold::Threshold;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::{
@@ -40,6 +42,14 @@ pub struct Wait {
     /// For how long everything must stay ready
     #[arg(long, default_value = "2s", value_name = "DURATION", value_parser = duration)]
     stable_for: Duration,
+
+    /// How many of each one's nodes must be ready, such as 70 or 98% [default: all]
+    #[arg(long, value_name = "COUNT|PERCENT")]
+    nodes: Option<Threshold>,
+
+    /// Let a named NodeWright pass although it selects no node
+    #[arg(long)]
+    allow_empty: bool,
 }
 
 /// What to read, and which taints hold workloads off.
@@ -132,7 +142,7 @@ impl Wait {
         for<'a> &'a K: Into<Rollout<'a>>,
     {
         let (mut rollouts, mut nodes) = (Mirror::<K>::new(cluster.api()), Mirror::<Node>::new(cluster.api()));
-        let mut open_since = None;
+        let (mut open_since, mut told_empty) = (None, BTreeSet::new());
         let mut next_discovery = Instant::now() + REDISCOVER_EVERY;
         let mut last_look = Instant::now();
         loop {
@@ -144,6 +154,9 @@ impl Wait {
                 rollouts: rollouts.iter().map(|rollout| (&**rollout).into()).collect(),
                 nodes: nodes.iter().map(|node| &node.view).collect(),
                 taints: &installation.taints,
+                threshold: self.nodes,
+                // Among all of a cluster's NodeWrights, one for a pool that is scaled to zero is no mistake.
+                allows_empty: self.allow_empty || self.names.is_empty(),
             });
             open_since = gate.as_ref().is_some_and(Gate::is_open).then(|| open_since.unwrap_or(now));
             // A stable period that has begun by the deadline may run to its end.
@@ -165,6 +178,10 @@ impl Wait {
                 let gate =
                     gate.with_context(|| format!("the cluster did not list its {} and nodes", K::plural(&())))?;
                 return Ok(Some(Verdict::of(&gate, &K::kind(&()))));
+            }
+            // Its nodes may yet come, but a typing mistake should not take the whole timeout to show.
+            for name in gate.iter().flat_map(Gate::empty).filter(|name| told_empty.insert((*name).to_owned())) {
+                output::warn(format_args!("waiting for {} \"{name}\": {SELECTS_NO_NODE}", K::kind(&())));
             }
             let wake = if gate.is_some() { decided_at.min(next_discovery) } else { decided_at };
             tokio::select! {
@@ -208,8 +225,12 @@ impl Verdict {
 
     fn print(&self, every_node: bool) -> io::Result<()> {
         let kind = self.kind.as_deref().unwrap_or_default();
-        for Finding { name, reason, nodes, .. } in &self.resources {
+        for Finding { name, selected, reason, nodes, .. } in &self.resources {
             match reason {
+                None if *selected == 0 => say!("{kind} \"{name}\" is ready, but selects no node")?,
+                None if !nodes.is_empty() => {
+                    say!("{kind} \"{name}\" is ready, but for {} of its {selected} nodes", nodes.len())?
+                }
                 None => say!("{kind} \"{name}\" is ready")?,
                 Some(reason) => say!("{kind} \"{name}\" is not ready: {reason}")?,
             }
