@@ -1,7 +1,7 @@
 //! The images that end-to-end tests use, built without a network.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
@@ -17,7 +17,8 @@ pub const TAG: &str = concat!("v", env!("CARGO_PKG_VERSION"));
 
 /// Pushes `operator` and `agent` (from the binaries of `make static`), `busybox:1`, which sleeps, the example package
 /// as `motd:1.0.0` and `motd:2.0.0`, `noop:1.0.0`, a package whose steps do nothing, `scripted:1.0.0`, whose steps
-/// are in its `configMap`, and `misplaced:1.0.0`, which has its files in the wrong folder.
+/// are in its `configMap`, and three faulty ones: `misplaced:1.0.0` has its files in the wrong folder, `broken:1.0.0`
+/// half a `config.json`, and `foreign:1.0.0` another architecture's programs.
 pub fn publish(registry: &str) {
     let mut make = Command::new("make");
     make.current_dir(repo("")).env_remove("MAKEFLAGS").args(["--assume-old=static", "images", "push"]);
@@ -46,6 +47,11 @@ pub fn publish(registry: &str) {
             write(&context.join("Containerfile"), &format!("ARG BASE\nFROM ${{BASE}}\nCOPY package {folder}\n"));
         });
     }
+    build_and_push(&format!("{registry}/broken:1.0.0"), &base, |context| {
+        copy_example_package(context);
+        write(&context.join("config.json"), r#"{"schema_version": "v1","#);
+    });
+    build_and_push(&format!("{registry}/foreign:1.0.0"), &base, write_foreign_image);
     // The benchmark's peer copies over links, which Debian's busybox refuses to do.
     let base = format!("{registry}/shell:1");
     build_and_push(&base, "", write_shell_image);
@@ -69,6 +75,17 @@ fn write_scripted_package(folder: &Path) {
     fs::create_dir_all(folder.join("skyhook_dir")).expect("make a folder");
     write(&folder.join("config.json"), &config.to_string());
     write(&folder.join("skyhook_dir/run.sh"), "#!/bin/sh -e\n[ ! -e \"configmaps/$1\" ] || . \"./configmaps/$1\"\n");
+}
+
+/// Its busybox claims to be for Itanium, which no host runs, even through QEMU.
+fn write_foreign_image(context: &Path) {
+    const ELF_MACHINE: usize = 18;
+    const ITANIUM: u8 = 50;
+    let mut program = fs::read(tool("busybox")).expect("read busybox");
+    program[ELF_MACHINE] = ITANIUM;
+    fs::write(context.join("busybox"), program).expect("write busybox");
+    fs::set_permissions(context.join("busybox"), fs::Permissions::from_mode(0o755)).expect("make busybox executable");
+    write(&context.join("Containerfile"), "ARG BASE\nFROM ${BASE}\nCOPY busybox /bin/busybox\n");
 }
 
 /// The machine's own copies of what a package image needs.

@@ -4,5 +4,6 @@
 
 mod lifecycle;
 mod machines;
+mod preflight;
 mod rollout;
 mod site;

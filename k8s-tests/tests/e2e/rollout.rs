@@ -52,22 +52,9 @@ fn keep_available(site: &Site, pods: usize) {
     }));
 }
 
-/// Starts a Deployment with a pod on each node.
-fn start_serving(site: &Site) {
-    let mut serving = site.workload("Deployment", "serving");
-    serving["spec"]["replicas"] = site.nodes.len().into();
-    serving["spec"]["template"]["spec"]["topologySpreadConstraints"] = json!([{
-        "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule",
-        "nodeTaintsPolicy": "Honor", "labelSelector": {"matchLabels": {"app": "serving"}},
-    }]);
-    site.apply(&serving);
-    site.kubectl(&["rollout", "status", "deployment/serving", "--namespace", WORKLOADS]).ok();
-    assert_eq!(BTreeSet::from_iter(site.nodes_of(WORKLOADS, "app=serving")).len(), site.nodes.len());
-}
-
 fn install_with_reboots(site: &Site) {
     let count = site.nodes.len();
-    start_serving(site);
+    site.start_serving();
     keep_available(site, count);
     let pods = |namespace, selector| site.names(&["pods", "--namespace", namespace, "--selector", selector]);
     let first_pods = || [pods(WORKLOADS, "app=serving"), pods(NAMESPACE, "control-plane=controller-manager")];

@@ -1,5 +1,6 @@
 //! The cluster under test, reached as a user reaches it: with kubectl and helm.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::Command;
 use std::{env, thread};
@@ -199,6 +200,19 @@ impl Site {
         pod["containers"][0]["volumeMounts"] = json!([mount]);
         pod["volumes"] = json!([{"name": "host", "hostPath": {"path": "/"}}]);
         self.apply(&readers);
+    }
+
+    /// Starts the Deployment `serving`, with a pod on each node.
+    pub fn start_serving(&self) {
+        let mut serving = self.workload("Deployment", "serving");
+        serving["spec"]["replicas"] = self.nodes.len().into();
+        serving["spec"]["template"]["spec"]["topologySpreadConstraints"] = json!([{
+            "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule",
+            "nodeTaintsPolicy": "Honor", "labelSelector": {"matchLabels": {"app": "serving"}},
+        }]);
+        self.apply(&serving);
+        self.kubectl(&["rollout", "status", "deployment/serving", "--namespace", WORKLOADS]).ok();
+        assert_eq!(BTreeSet::from_iter(self.nodes_of(WORKLOADS, "app=serving")).len(), self.nodes.len());
     }
 
     /// A Deployment or DaemonSet of idle pods on the test nodes, labelled `app=<name>`.
