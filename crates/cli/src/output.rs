@@ -18,6 +18,7 @@ pub enum Format {
     Wide,
     Json,
     Yaml,
+    Csv,
 }
 
 impl Format {
@@ -35,9 +36,60 @@ impl Format {
             Self::Table | Self::Wide => return Ok(for_people()?),
             Self::Json => serde_json::to_string_pretty(value)?,
             Self::Yaml => serde_saphyr::to_string(value)?,
+            Self::Csv => bail!("this command prints no CSV"),
         };
         Ok(writeln!(io::stdout(), "{}", escape_remaining_controls(document.trim_end()))?)
     }
+
+    /// Prints a list in any format. An empty cell has no value.
+    pub fn print_rows<T: Serialize>(
+        self,
+        rows: &[T],
+        headers: &[&str],
+        cells: impl Fn(&T) -> Vec<String>,
+    ) -> Result<()> {
+        let lines = rows.iter().map(cells);
+        match self {
+            Self::Csv => Ok(csv(headers, lines)?),
+            _ => self.print(&rows, || table(headers, lines.map(|line| line.iter().map(|it| or_dash(it)).collect()))),
+        }
+    }
+
+    /// An image's digest, cut short in a plain table.
+    pub fn digest(self, digest: Option<&str>) -> String {
+        let length = if self == Self::Table { "sha256:".len() + 12 } else { usize::MAX };
+        digest.unwrap_or_default().chars().take(length).collect()
+    }
+}
+
+/// A variant's name, as JSON spells it.
+pub fn word(variant: impl Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
+}
+
+pub fn or_dash(cell: &str) -> String {
+    if cell.is_empty() { "-" } else { cell }.to_owned()
+}
+
+fn csv(headers: &[&str], rows: impl Iterator<Item = Vec<String>>) -> io::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    writeln!(out, "{}", headers.join(","))?;
+    for row in rows {
+        writeln!(out, "{}", row.iter().map(|it| csv_cell(it)).collect::<Vec<_>>().join(","))?;
+    }
+    out.flush()
+}
+
+/// An apostrophe keeps a spreadsheet from running text as a formula, or reading the version 1.10 as 1.1. Where the
+/// decimal mark is a comma, a spreadsheet also begins a cell after each semicolon.
+fn csv_cell(text: &str) -> String {
+    let guard = |part: &str| {
+        let is_formula = part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']);
+        let is_number = part.starts_with(|it: char| it.is_ascii_digit()) && part.parse::<f64>().is_ok();
+        format!("{}{part}", if is_formula || is_number { "'" } else { "" })
+    };
+    let cell = inert(text).split(';').map(guard).collect::<Vec<_>>().join(";");
+    if cell.contains([',', ';', '"']) { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }
 }
 
 /// JSON may leave DEL and the C1 controls as they are, though terminals obey them. They occur only inside strings.
@@ -140,6 +192,14 @@ mod tests {
         let printed = escape_remaining_controls(&serde_json::to_string(message).unwrap());
         assert!(!printed.chars().any(char::is_control), "{printed:?}");
         assert_eq!(serde_json::from_str::<String>(&printed).unwrap(), message);
+    }
+
+    #[test]
+    fn text_stays_text_in_a_spreadsheet() {
+        let cells = ["=1+1", " @x", "-2", "1.10", "1.10.0", "a;=b", "say \"no\", twice", "a\r\n=b", "gpu-1", ""];
+        let printed =
+            ["'=1+1", "' @x", "'-2", "'1.10", "1.10.0", "\"a;'=b\"", r#""say ""no"", twice""#, r"a\r\n=b", "gpu-1", ""];
+        assert_eq!(cells.map(csv_cell), printed);
     }
 
     #[test]

@@ -11,6 +11,7 @@ pub mod event;
 pub mod explain;
 pub mod forecast;
 pub mod hold;
+pub mod inventory;
 pub mod legacy;
 pub mod node;
 pub mod observed;

@@ -9,7 +9,7 @@ use nodewright_planner::{
     observed::{NodeView, NodeWrightView, PolicyView, Slim, View, Workload},
 };
 
-use super::{Cluster, Object, RequestError};
+use super::{Cluster, Node, Object, RequestError};
 
 /// A field selector for the pods that a drain could find.
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
@@ -40,6 +40,12 @@ impl Cluster {
         Ok(Snapshot { settings, node_wrights, policies, nodes })
     }
 
+    /// The NodeWrights alone. They tell what a node should have; only what it waits for takes the rest.
+    pub async fn specs(&self) -> Result<Snapshot, RequestError> {
+        let node_wrights = self.views(ListParams::default()).await?;
+        Ok(Snapshot { settings: Arc::default(), node_wrights, policies: Vec::new(), nodes: Vec::new() })
+    }
+
     /// Asks only for the NodeWrights that have work left.
     pub async fn protected_pods(&self, world: &World) -> Result<ProtectedPods, RequestError> {
         let list = |query: &str| {
@@ -64,6 +70,10 @@ pub fn add_protected(world: &mut World, pods: &ProtectedPods) {
 }
 
 impl Snapshot {
+    pub fn with_nodes(self, nodes: Vec<Node>) -> Self {
+        Self { nodes: nodes.into_iter().map(|node| node.view).collect(), ..self }
+    }
+
     /// The nodes come last, so that each is assessed once.
     pub fn into_cache(self) -> Cache {
         let mut cache = Cache::new(self.settings);

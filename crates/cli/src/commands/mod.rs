@@ -3,29 +3,33 @@
 mod batches;
 pub mod completion;
 mod entries;
+mod history;
 mod ignore;
 mod lint;
 mod logs;
 mod plan;
 mod progress;
+mod report;
 mod reset;
 mod retry;
 mod status;
 mod switch;
 mod validate;
+mod verify;
 mod version;
 mod wait;
 mod why;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
 use nodewright_planner::settings::OPERATOR_VERSION;
 
 use crate::{
     arguments::{Global, Owner},
     manifest::Files,
+    output::Format,
 };
 
 /// The "Examples" part of a command's help.
@@ -79,6 +83,28 @@ enum Command {
         "Wait for every NodeWright, and report as JSON" => "wait -o json",
     })]
     Wait(wait::Wait),
+
+    /// List what is wanted and what is in effect, for every node and package
+    ///
+    /// Exits with 1 if any row is not as wanted.
+    #[command(after_help = examples! {
+        "Is the fix everywhere?" => "report tuning --package kernel",
+        "For a spreadsheet" => "report -o csv > fleet.csv",
+    })]
+    Report(report::Report),
+
+    /// Show the last changes to a node's packages
+    #[command(after_help = examples!("When did it get this version?" => "history gpu-17"))]
+    History(history::History),
+
+    /// Run the packages' `verify` checks now, and wait for the answers
+    ///
+    /// Exits with 1 unless all pass. A package with `verify.repair` is installed again where its check fails.
+    #[command(after_help = examples! {
+        "On every selected node" => "verify tuning",
+        "On one" => "verify tuning --node gpu-17",
+    })]
+    Verify(verify::Verify),
 
     /// Check files against the admission rules, without a cluster
     #[command(after_help = examples! {
@@ -149,7 +175,7 @@ enum Command {
 
 #[derive(Subcommand)]
 enum NodeCommand {
-    /// List the nodes that a NodeWright has worked on
+    /// List the nodes that a NodeWright selects or has left packages on
     #[command(after_help = examples!("With failed attempts" => "node list --nodewright tuning -o wide"))]
     List(Owner),
 
@@ -201,11 +227,16 @@ enum PolicyCommand {
 impl Cli {
     pub async fn run(&self) -> Result<ExitCode> {
         let global = &self.global;
+        let has_rows = matches!(self.command, Command::Report(_) | Command::History(_) | Command::Verify(_));
+        ensure!(has_rows || global.output != Format::Csv, "only report, history and verify print CSV");
         match &self.command {
             Command::Status(command) => command.run(global).await,
             Command::Why(command) => command.run(global).await,
             Command::Plan(files) => plan::run(global, files).await,
             Command::Wait(command) => command.run(global).await,
+            Command::Report(command) => command.run(global).await,
+            Command::History(command) => command.run(global).await,
+            Command::Verify(command) => command.run(global).await,
             Command::Validate(command) => validate::run(global, command),
             Command::Retry(command) => command.run(global).await,
             Command::Pause(command) => command.run(global, switch::PAUSE).await,

@@ -1,22 +1,22 @@
-//! `node list`, `node status` and `package status`: what the nodes' annotations say.
+//! `node list`, `node status` and `package status`: the inventory, in the shapes that the Go plugin gave it.
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
-use nodewright_planner::observed::View;
-use nodewright_types::{
-    NodeState, NodeWright, PackageStatus, State,
-    keys::{self, NodeKey, Prefix},
-    text,
+use nodewright_planner::{
+    Cache,
+    inventory::{self, Compliance, Inventory, Progress, Row},
+    observed::NodeView,
 };
+use nodewright_types::{PackageStatus, State, keys, text};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     arguments::{Global, Owner, object_name},
-    cluster::{Cluster, Node},
-    output::{self, say},
+    cluster::Cluster,
+    output::{self, or_dash, say},
     selection::select,
 };
 
@@ -44,18 +44,11 @@ pub struct StatusOfPackage {
     nodes: Vec<String>,
 }
 
-/// One resource on one node.
-struct Row<'a> {
-    node: &'a Node,
-    resource: &'a str,
-    state: NodeState,
-}
-
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Summary<'a> {
     node_name: &'a str,
-    status: State,
+    status: &'static str,
     packages_complete: usize,
     packages_total: usize,
 }
@@ -69,105 +62,111 @@ struct Joined<A, B> {
     second: B,
 }
 
-impl Row<'_> {
-    fn count(&self, state: State) -> usize {
-        self.state.entries().filter(|entry| entry.state == state).count()
-    }
+/// A row's `nodeState` entry. Empty but for its name and state where the package has yet to start.
+#[derive(Serialize)]
+struct Entry<'a> {
+    name: &'a str,
+    version: &'a str,
+    stage: &'static str,
+    state: &'static str,
+    restarts: i32,
+    image: &'a str,
+}
 
-    fn summary(&self) -> Summary<'_> {
-        let (complete, total) = (self.count(State::Complete), self.state.0.len());
-        let status = if self.count(State::Erroring) > 0 {
-            State::Erroring
-        } else if complete == total && total > 0 {
-            State::Complete
-        } else if complete + self.count(State::InProgress) > 0 {
-            State::InProgress
-        } else {
-            State::Unknown
+impl<'a> Entry<'a> {
+    /// `None` for a package that is neither there nor wanted.
+    fn of(row: &'a Row) -> Option<Self> {
+        let name = &row.package;
+        let Some(PackageStatus { version, stage, state, restarts, image, .. }) = &row.entry else {
+            let waiting = Self { name, version: "", stage: "", state: "waiting", restarts: 0, image: "" };
+            return row.wanted.is_some().then_some(waiting);
         };
-        Summary { node_name: self.node.view.name(), status, packages_complete: complete, packages_total: total }
+        let is_abandoned = row.state == Compliance::Unmanaged && *state == State::InProgress;
+        let state = if is_abandoned { "abandoned" } else { state.as_str() };
+        Some(Self { name, version, stage: stage.as_str(), state, restarts: *restarts, image })
     }
 
-    fn packages(&self) -> String {
-        format!("{}/{}", self.count(State::Complete), self.state.0.len())
-    }
-
-    fn restarts(&self) -> i64 {
-        self.state.entries().map(|entry| i64::from(entry.restarts)).sum()
-    }
-
-    /// Whether the node is cordoned, and whether that is the cordon that outlasts the rollout.
-    fn cordons(&self) -> [bool; 2] {
-        [self.node.view.unschedulable, self.node.view.annotations.get(keys::RUNTIME_REQUIRED_CORDON).is_some()]
+    fn cells(&self) -> [String; 6] {
+        [self.name, self.version, self.stage, self.state, &self.restarts.to_string(), self.image].map(or_dash)
     }
 }
 
-/// The rows that can be read. Any that cannot are reported, and fail the command.
-fn rows<'a>(nodes: &'a [Node], only: Option<&str>) -> (Vec<Row<'a>>, ExitCode) {
-    let (mut rows, mut code) = (Vec::new(), ExitCode::SUCCESS);
-    for node in nodes {
-        for (key, value) in node.view.annotations.iter() {
-            let Some((Prefix::Current, NodeKey::NodeState, resource)) = NodeKey::parse(key) else { continue };
-            if only.is_some_and(|only| only != resource) {
-                continue;
-            }
-            match NodeState::parse(value) {
-                Ok(state) => rows.push(Row { node, resource, state }),
-                Err(error) => {
-                    output::note(format_args!("Error: {}: NodeWright \"{resource}\": {error}", node.view.name()));
-                    code = ExitCode::FAILURE;
-                }
-            }
-        }
-    }
-    (rows, code)
+fn summary<'a>(inventory: &Inventory<'a>) -> Summary<'a> {
+    let (packages_complete, packages_total) = inventory.completion();
+    Summary { node_name: &inventory.node.name, status: inventory.status.as_str(), packages_complete, packages_total }
 }
 
-async fn nodes(cluster: &Cluster, patterns: &[String]) -> Result<Vec<Node>> {
-    let selection = select(cluster.all().await?, patterns)?;
+fn fraction(inventory: &Inventory) -> String {
+    let (complete, total) = inventory.completion();
+    format!("{complete}/{total}")
+}
+
+fn entries<'a>(inventory: &'a Inventory) -> impl Iterator<Item = Entry<'a>> {
+    inventory.rows.iter().filter_map(Entry::of)
+}
+
+fn restarts(inventory: &Inventory) -> i64 {
+    entries(inventory).map(|entry| i64::from(entry.restarts)).sum()
+}
+
+/// Whether the node is cordoned, and whether that is the cordon that outlasts the rollout.
+fn cordons(node: &NodeView) -> [bool; 2] {
+    [node.unschedulable, node.annotations.contains(keys::RUNTIME_REQUIRED_CORDON)]
+}
+
+async fn read(global: &Global, patterns: &[String]) -> Result<Cache> {
+    let cluster = Cluster::with_node_wrights(&global.connection).await?;
+    let (nodes, snapshot) = tokio::join!(cluster.all(), cluster.specs());
+    let selection = select(nodes?, patterns)?;
     selection.unmatched.iter().for_each(|it| output::warn(format_args!("no node matches {}", text::quoted(it))));
-    Ok(selection.nodes)
+    Ok(snapshot?.with_nodes(selection.nodes).into_cache())
 }
 
-fn entry_cells(entry: &PackageStatus) -> [String; 6] {
-    let PackageStatus { name, version, stage, state, restarts, image, .. } = entry;
-    [name.clone(), version.clone(), stage.to_string(), state.to_string(), restarts.to_string(), image.clone()]
+/// The inventories that can be read. Any that cannot are reported, and fail the command.
+pub fn readable(mut inventories: Vec<Inventory>) -> (Vec<Inventory>, ExitCode) {
+    let mut code = ExitCode::SUCCESS;
+    inventories.retain(|it| {
+        let Some(error) = &it.error else { return true };
+        output::note(format_args!("Error: {}: NodeWright \"{}\": {error}", it.node.name, it.node_wright));
+        code = ExitCode::FAILURE;
+        false
+    });
+    (inventories, code)
 }
 
 pub async fn list(global: &Global, Owner { resource }: &Owner) -> Result<ExitCode> {
-    let cluster = Cluster::with_node_wrights(&global.connection).await?;
-    let nodes = nodes(&cluster, &[]).await?;
-    let (rows, code) = rows(&nodes, Some(resource));
-    let listed = rows.iter().map(|row| Joined { first: row.summary(), second: json!({"restarts": row.restarts()}) });
+    let cache = read(global, &[]).await?;
+    let (nodes, code) = readable(inventory::of_fleet(cache.world(), Some(resource)));
+    let listed = nodes.iter().map(|it| Joined { first: summary(it), second: json!({"restarts": restarts(it)}) });
     global.output.print(&json!({"skyhookName": resource, "nodes": listed.collect::<Vec<_>>()}), || {
-        if rows.is_empty() {
+        if nodes.is_empty() {
             return say!("No nodes found for NodeWright \"{resource}\"");
         }
-        let count = |status| rows.iter().filter(|row| row.summary().status == status).count();
-        let (total, complete, erroring) = (rows.len(), count(State::Complete), count(State::Erroring));
+        let count = |status| nodes.iter().filter(|it| it.status == status).count();
+        let usual = [Progress::Complete, Progress::Erroring, Progress::InProgress];
+        let others = [Progress::Waiting, Progress::Deselected, Progress::Deleted].into_iter();
+        let counts = usual.into_iter().chain(others.filter(|it| count(*it) > 0));
+        let counts: Vec<_> = counts.map(|it| format!("{} {}", count(it), it.as_str().replace('_', " "))).collect();
         say!("NodeWright: {resource}")?;
         say!()?;
-        let rest = total - complete - erroring;
-        say!("Summary: {total} nodes ({complete} complete, {erroring} erroring, {rest} in progress)")?;
+        say!("Summary: {} nodes ({})", nodes.len(), counts.join(", "))?;
         say!()?;
         let headers = ["NODE", "STATUS", "PACKAGES", "RESTARTS"];
-        let cells = |row: &Row| {
-            let status = row.summary().status;
-            let status = if status == State::Erroring { status.as_str().to_uppercase() } else { status.to_string() };
-            vec![row.node.view.name().to_owned(), status, row.packages(), row.restarts().to_string()]
+        let cells = |it: &Inventory| {
+            let status = if it.status == Progress::Erroring { "ERRORING" } else { it.status.as_str() };
+            vec![it.node.name.to_string(), status.to_owned(), fraction(it), restarts(it).to_string()]
         };
-        output::table(if global.output.is_wide() { &headers } else { &headers[..3] }, rows.iter().map(cells))
+        output::table(if global.output.is_wide() { &headers } else { &headers[..3] }, nodes.iter().map(cells))
     })?;
     Ok(code)
 }
 
 impl NodeStatus {
     pub async fn run(&self, global: &Global) -> Result<ExitCode> {
-        let cluster = Cluster::with_node_wrights(&global.connection).await?;
-        let nodes = nodes(&cluster, &self.nodes).await?;
-        let (rows, code) = rows(&nodes, self.resource.as_deref());
-        global.output.print(&rows.iter().map(Self::to_json).collect::<Vec<_>>(), || {
-            if rows.is_empty() {
+        let cache = read(global, &self.nodes).await?;
+        let (inventories, code) = readable(inventory::of_fleet(cache.world(), self.resource.as_deref()));
+        global.output.print(&inventories.iter().map(Self::to_json).collect::<Vec<_>>(), || {
+            if inventories.is_empty() {
                 return say!("No NodeWright activity found on specified nodes");
             }
             let middle: &[&str] = match global.output.is_wide() {
@@ -175,61 +174,62 @@ impl NodeStatus {
                 false => &["STATUS", "PACKAGES"],
             };
             let headers = [&["NODE", "SKYHOOK"], middle, &["CORDONED", "RUNTIME-REQUIRED-CORDON"]].concat();
-            output::table(&headers, rows.iter().flat_map(|row| Self::cells(row, global.output.is_wide())))
+            output::table(&headers, inventories.iter().flat_map(|it| Self::cells(it, global.output.is_wide())))
         })?;
         Ok(code)
     }
 
-    fn cells(row: &Row, wide: bool) -> Vec<Vec<String>> {
+    fn cells(inventory: &Inventory, wide: bool) -> Vec<Vec<String>> {
         let around = |middle: &[String]| {
-            let names = [row.node.view.name().to_owned(), row.resource.to_owned()];
-            [&names, middle, &row.cordons().map(|flag| flag.to_string())].concat()
+            let names = [inventory.node.name.to_string(), inventory.node_wright.to_owned()];
+            [&names, middle, &cordons(inventory.node).map(|flag| flag.to_string())].concat()
         };
         match wide {
-            true => row.state.entries().map(|entry| around(&entry_cells(entry))).collect(),
-            false => vec![around(&[row.summary().status.to_string(), row.packages()])],
+            true => entries(inventory).map(|entry| around(&entry.cells())).collect(),
+            false => vec![around(&[inventory.status.as_str().to_owned(), fraction(inventory)])],
         }
     }
 
-    fn to_json<'a>(row: &'a Row) -> impl Serialize + use<'a> {
-        let package = |entry: &PackageStatus| {
-            let PackageStatus { name, version, stage, state, restarts, image, .. } = entry;
-            json!({"name": name, "version": version, "stage": stage, "state": state, "restarts": restarts, "image": image})
-        };
-        let [cordoned, runtime_required_cordon] = row.cordons();
+    fn to_json<'a>(inventory: &Inventory<'a>) -> Joined<Summary<'a>, Value> {
+        let [cordoned, runtime_required_cordon] = cordons(inventory.node);
         let second = json!({
-            "skyhookName": row.resource,
+            "skyhookName": inventory.node_wright,
             "cordoned": cordoned,
             "runtimeRequiredCordon": runtime_required_cordon,
-            "packages": row.state.entries().map(package).collect::<Vec<_>>(),
+            "packages": entries(inventory).collect::<Vec<_>>(),
         });
-        Joined { first: row.summary(), second }
+        Joined { first: summary(inventory), second }
     }
 }
 
 impl StatusOfPackage {
     pub async fn run(&self, global: &Global) -> Result<ExitCode> {
         let name = &self.owner.resource;
-        let cluster = Cluster::with_node_wrights(&global.connection).await?;
-        let resource: NodeWright = cluster.get(name).await?;
-        let nodes = nodes(&cluster, &self.nodes).await?;
-        let (rows, code) = rows(&nodes, Some(name));
-        let entries: Vec<_> = (rows.iter())
-            .flat_map(|row| row.state.entries().map(|entry| (row.node.view.name(), entry)))
-            .filter(|(_, entry)| entry.name == self.package)
-            .collect();
-        let joined = entries.iter().map(|(node, entry)| Joined { first: entry, second: json!({"nodeName": node}) });
-        global.output.print(&joined.collect::<Vec<_>>(), || {
-            if entries.is_empty() {
+        let cache = read(global, &self.nodes).await?;
+        let inventories = inventory::of_fleet(cache.world(), Some(name));
+        let spec = cache.world().rollout(name).map(|it| &it.desired.spec);
+        ensure!(spec.is_some() || !inventories.is_empty(), "the cluster has no NodeWright \"{name}\"");
+        let (inventories, code) = readable(inventories);
+        let rows = inventories.iter().flat_map(|it| &it.rows).filter(|row| row.package == self.package);
+        let rows: Vec<_> = rows.filter_map(|row| Some((row, Entry::of(row)?))).collect();
+        global.output.print(&rows.iter().map(Self::to_json).collect::<Vec<_>>(), || {
+            if rows.is_empty() {
                 return say!("No status found for package \"{}\" of NodeWright \"{name}\"", self.package);
             }
-            say!("NodeWright: {name}")?;
-            say!("Packages: {}", resource.spec.package_list().replace(',', ", "))?;
+            say!("NodeWright: {name}{}", if spec.is_some() { "" } else { " (deleted)" })?;
+            spec.into_iter().try_for_each(|spec| say!("Packages: {}", spec.package_list().replace(',', ", ")))?;
             say!()?;
             let headers = ["NODE", "PACKAGE", "VERSION", "STAGE", "STATE", "RESTARTS", "IMAGE"];
-            let cells = entries.iter().map(|(node, entry)| [&[(*node).to_owned()][..], &entry_cells(entry)].concat());
+            let cells = rows.iter().map(|(row, entry)| [&[row.node.to_string()][..], &entry.cells()].concat());
             output::table(if global.output.is_wide() { &headers } else { &headers[..5] }, cells)
         })?;
         Ok(code)
+    }
+
+    /// The entry as it is stored, which leaves out its empty fields.
+    fn to_json((row, entry): &(&Row, Entry)) -> Value {
+        let mut json = row.entry.as_ref().map_or_else(|| json!(entry), |stored| json!(stored));
+        (json["state"], json["nodeName"]) = (entry.state.into(), (*row.node).into());
+        json
     }
 }

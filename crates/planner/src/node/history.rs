@@ -86,7 +86,7 @@ fn finish(cx: &Context, stored: &mut StoredState, mut it: PackageChange) {
         Action::Configure => {
             Some(Installed { version, configured, rebooted: it.rebooted.or(earlier.rebooted), ..earlier })
         }
-        _ => Some(Installed { version, at: it.finished, configured, rebooted: it.rebooted }),
+        _ => Some(Installed { version, digest: it.digest.clone(), at: it.finished, configured, rebooted: it.rebooted }),
     };
     stored.ended_changes.push(it);
 }

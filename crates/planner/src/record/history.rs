@@ -63,6 +63,8 @@ stored! {
     Installed {
         /// The version.
         pub version: String,
+        /// The digest that it was pinned to then.
+        pub digest: String,
         /// When it was complete, or was found to be.
         pub at: Option<Timestamp>,
         /// When its latest config was.

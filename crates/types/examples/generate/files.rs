@@ -38,6 +38,8 @@ fn reference(definitions: &[Value]) -> String {
         packages = validation::MAX_PACKAGES,
         config_files = validation::MAX_CONFIG_FILES,
         config_kib = validation::MAX_CONFIG_BYTES / 1024,
+        record_kib = validation::MAX_RECORD_BYTES / 1024,
+        file_bytes = validation::RECORD_BYTES_PER_FILE,
         windows = validation::MAX_WINDOWS,
         compartments = validation::MAX_COMPARTMENTS,
     );

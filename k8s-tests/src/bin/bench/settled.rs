@@ -124,6 +124,8 @@ fn plugin(fleet: &Fleet, figures: &mut Figures) {
         ("validate", "validate --filename upgrade.yaml".to_owned()),
         ("wait", format!("wait {RESOURCE}")),
         ("retry", format!("retry {RESOURCE} --dry-run")),
+        ("report", "report".to_owned()),
+        ("history", format!("history {node}")),
         ("node list", format!("node list --nodewright {RESOURCE}")),
         ("node status", format!("node status {node}")),
         ("node reset", format!("node reset {node} --nodewright {RESOURCE} --dry-run")),

@@ -8,6 +8,7 @@ use super::*;
 fn kubectl_s_flags_choose_the_cluster_and_the_user() {
     let cluster = Cluster::start();
     cluster.add_node(finished("a"));
+    cluster.apply(&os());
     let admin = json_of(&fs::read_to_string(cluster.kubeconfig()).unwrap());
     let token = admin["users"][0]["user"]["token"].as_str().unwrap();
     let credential =
@@ -84,7 +85,7 @@ fn kubectl_runs_the_plugin_and_completes_its_commands_and_names() {
     assert_has(&kubectl(&["nodewright", "pause", "os", "-y"]), &["NodeWright \"os\" paused"]);
 
     let complete = |words: &[&str]| kubectl(&[&["__complete", "nodewright"], words].concat());
-    assert_eq!(complete(&["re"]), "retry\nresume\nreset\n:4\n");
+    assert_eq!(complete(&["re"]), "report\nretry\nresume\nreset\n:4\n");
     assert_eq!(complete(&["node", "ignore", "gpu-0", ""]), "gpu-0\ngpu-1\n:4\n");
     assert_eq!(complete(&["--context", "test", "retry", ""]), "os\n:4\n");
     assert_eq!(complete(&["--context", "nowhere", "retry", ""]), ":4\n");

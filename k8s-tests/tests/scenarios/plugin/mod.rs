@@ -6,6 +6,7 @@ mod lint;
 mod logs;
 mod plan;
 mod reading;
+mod report;
 mod status;
 mod validate;
 mod wait;

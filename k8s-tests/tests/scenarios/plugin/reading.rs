@@ -22,22 +22,24 @@ fn node_and_package_tables_keep_their_columns() {
     let list = "\
 NodeWright: os
 
-Summary: 2 nodes (1 complete, 1 erroring, 0 in progress)
+Summary: 3 nodes (1 complete, 1 erroring, 0 in progress, 1 waiting)
 
 NODE  STATUS    PACKAGES
 ----  ------    --------
 a     complete  2/2
 b     ERRORING  1/2
+c     waiting   0/2
 ";
     assert_eq!(plugin(&cluster, "node list --nodewright os").ok(), list);
     assert_has(&plugin(&cluster, "node list --skyhook os -o wide").ok(), &["PACKAGES  RESTARTS\n", "1/2       3\n"]);
 
     let status = "\
-NODE  SKYHOOK  STATUS       PACKAGES  CORDONED  RUNTIME-REQUIRED-CORDON
-----  -------  ------       --------  --------  -----------------------
-a     net      in_progress  0/1       false     false
-a     os       complete     2/2       false     false
-b     os       erroring     1/2       true      false
+NODE  SKYHOOK  STATUS    PACKAGES  CORDONED  RUNTIME-REQUIRED-CORDON
+----  -------  ------    --------  --------  -----------------------
+a     net      deleted   0/1       false     false
+a     os       complete  2/2       false     false
+b     os       erroring  1/2       true      false
+c     os       waiting   0/2       false     false
 ";
     assert_eq!(plugin(&cluster, "node status").ok(), status);
     let wide = "\
@@ -46,7 +48,7 @@ NODE  SKYHOOK  PACKAGE  VERSION  STAGE   STATE     RESTARTS  IMAGE              
 b     os       kernel   1.0.0    apply   erroring  3         example.com/package  true      false
 b     os       sysctl   2.0.0    config  complete  0         example.com/package  true      false
 ";
-    assert_eq!(plugin(&cluster, "node status [b-c] -o wide").ok(), wide);
+    assert_eq!(plugin(&cluster, "node status [b-b] -o wide").ok(), wide);
 
     let package = "\
 NodeWright: os
@@ -56,6 +58,7 @@ NODE  PACKAGE  VERSION  STAGE   STATE
 ----  -------  -------  -----   -----
 a     kernel   1.0.0    config  complete
 b     kernel   1.0.0    apply   erroring
+c     kernel   -        -       waiting
 ";
     assert_eq!(plugin(&cluster, "package status kernel --nodewright os").ok(), package);
 }
@@ -67,14 +70,15 @@ fn json_and_yaml_keep_their_fields_even_when_empty() {
     let list = json!({"skyhookName": "os", "nodes": [
         {"nodeName": "a", "status": "complete", "packagesComplete": 2, "packagesTotal": 2, "restarts": 0},
         {"nodeName": "b", "status": "erroring", "packagesComplete": 1, "packagesTotal": 2, "restarts": 3},
+        {"nodeName": "c", "status": "waiting", "packagesComplete": 0, "packagesTotal": 2, "restarts": 0},
     ]});
     assert_eq!(json("node list --nodewright os"), list);
     assert_eq!(parse_yaml(&plugin(&cluster, "node list --nodewright os -o yaml").ok()), [list]);
 
-    let mut ofed = entry("ofed", "5.0.0", "apply", "in_progress");
+    let mut ofed = entry("ofed", "5.0.0", "apply", "abandoned");
     ofed["restarts"] = 0.into();
     let status = json!([{
-        "nodeName": "a", "skyhookName": "net", "status": "in_progress", "packagesComplete": 0, "packagesTotal": 1,
+        "nodeName": "a", "skyhookName": "net", "status": "deleted", "packagesComplete": 0, "packagesTotal": 1,
         "cordoned": false, "runtimeRequiredCordon": false, "packages": [ofed],
     }]);
     assert_eq!(json("node status --nodewright net"), status);
@@ -82,7 +86,7 @@ fn json_and_yaml_keep_their_fields_even_when_empty() {
     let mut kernel = entry("kernel", "1.0.0", "config", "complete");
     kernel["nodeName"] = "a".into();
     assert_eq!(json("package status kernel --nodewright os --node a"), json!([kernel]));
-    assert_eq!(json("node status c"), json!([]));
+    assert_eq!(json("node status c --nodewright net"), json!([]));
     assert_eq!(json("node list --nodewright other")["nodes"], json!([]));
 }
 

@@ -1,6 +1,7 @@
 //! What is on each host: `verify` checks, the history, and going back by a revert.
 
 mod before_install;
+mod commands;
 mod drift;
 mod revert;
 
@@ -44,6 +45,15 @@ fn history(cluster: &Cluster, node: &str) -> Vec<String> {
         format!("{} {}{mark}", it["action"].as_str().unwrap_or("install"), text(&it["version"]))
     };
     items(&annotation(cluster, node, "history")).iter().map(line).collect()
+}
+
+/// These fields of each row that the plugin prints as JSON, joined by spaces. `-` is null.
+#[track_caller]
+fn rows(cluster: &Cluster, arguments: &str, fields: &[&str]) -> Vec<String> {
+    let output = cluster.plugin(&[arguments.split(' ').collect(), vec!["-o", "json"]].concat());
+    let rows: Value = serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{}", output.stderr));
+    let line = |row: &Value| Vec::from_iter(fields.iter().map(|it| row[it].as_str().unwrap_or("-"))).join(" ");
+    items(&rows).iter().map(line).collect()
 }
 
 fn stages(cluster: &Cluster, node: &str) -> Vec<String> {

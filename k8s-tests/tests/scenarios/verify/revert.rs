@@ -19,6 +19,9 @@ fn revert(uninstalls: bool, changes: &[&str]) -> Vec<String> {
     cluster.apply(&manifest("2.0.0"));
     nodes[..2].iter().for_each(|node| cluster.wait_node(node, OS, "erroring"));
     cluster.settle();
+    let report = || rows(&cluster, "report", &["state", "wanted", "inEffect"]);
+    assert_eq!(report(), [&["failed 2.0.0 -"; 2][..], &["outdated 2.0.0 1.0.0"; 3]].concat());
+    assert_eq!(rows(&cluster, "history gpu-0", &["version", "outcome"]), ["1.0.0 finished", "2.0.0 failed"]);
     let cordons = cluster.safety().cordoned.len();
 
     cluster.apply(&manifest("1.0.0"));
@@ -27,6 +30,10 @@ fn revert(uninstalls: bool, changes: &[&str]) -> Vec<String> {
     nodes[2..].iter().for_each(|node| assert_eq!(stages(&cluster, node), INSTALL));
     cluster.safety().assert_safe(2).assert_reboots(&nodes[..2], 3);
     assert_eq!(history(&cluster, "gpu-0"), changes);
+    assert_eq!(report(), ["current 1.0.0 1.0.0"; 5]);
+    assert_eq!(rows(&cluster, "history gpu-0", &["action", "outcome"])[1], "upgrade unfinished");
+    assert_eq!(rows(&cluster, "package status kernel --nodewright os", &["version", "state"]), ["1.0.0 complete"; 5]);
+    assert!(cluster.plugin(&["node", "list", "--nodewright", OS]).ok().contains("gpu-0  complete  1/1\n"));
     let applied = cluster.kubelet().runs_of(on().node("gpu-0").stage("apply"));
     assert_eq!(applied[1].env["OVERLAY_ALWAYS_RUN_STEP"], "true", "the first install's flags are still on the host");
     assert_eq!(stages(&cluster, "gpu-0"), stages(&cluster, "gpu-1"));
