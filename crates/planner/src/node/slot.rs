@@ -4,7 +4,7 @@ use super::{context::Context, emptiness, plan::NodePlan};
 use crate::{
     hold::{Cause, Hold},
     observed::Workload,
-    record::Phase,
+    record::{Phase, Slot},
     slots::{batches, domains, recount},
     stored::StoredState,
     summary::NodeSummary,
@@ -80,7 +80,13 @@ fn is_slot_wasted(cx: &Context, stored: &StoredState) -> bool {
     let record = &stored.record;
     let is_excused = record.change.as_ref().is_some_and(|it| it.excused && it.watched_until.is_none());
     let is_untouched = !record.is_changing() && !record.is_in_flight() && record.phase < Phase::Changing;
-    cx.node.is_silent() && !record.is_interrupting() && record.casualty.is_none() && (is_excused || is_untouched)
+    let is_down = cx.node.is_silent() && !record.is_interrupting() && !awaits_its_turn(cx, record.slot.as_ref());
+    is_down && record.casualty.is_none() && (is_excused || is_untouched)
+}
+
+/// Whether it has joined the outage of another NodeWright, whose reboot silences and taints the node for a while.
+fn awaits_its_turn(cx: &Context, slot: Option<&Slot>) -> bool {
+    slot.is_some_and(|slot| slot.joined) && cx.outage.others(cx.rollout).any(|it| it.has_begun() && !it.is_troubled())
 }
 
 /// What takes the slot even from a node whose domain has begun without it.
@@ -100,7 +106,7 @@ fn must_hand_back(cx: &Context, summary: &NodeSummary, plan: &mut NodePlan) -> b
     }
     let is_deselected = !summary.placement.selected && !(is_changing && summary.is_troubled());
     let is_stopped = !summary.lifecycle.failed && cx.rollout.stop(&cx.node.name, summary, &slot.compartment).is_some();
-    if is_deselected || is_stopped || summary.is_barred() {
+    if is_deselected || is_stopped || (summary.is_barred() && !awaits_its_turn(cx, Some(slot))) {
         return true;
     }
     let is_kept_out = cx.world.kept_out_by(cx.rollout, &cx.node.name).is_some();

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::format::stored;
+use crate::time;
 
 stored! {
     /// One NodeWright's memory.
@@ -70,6 +71,13 @@ impl Checkpoint {
     pub(crate) fn holds_completion(&self) -> bool {
         let is_stopped = !self.stopped_by.is_empty() || !self.stopped.is_empty();
         self.failures().any(|(_, node)| !node.is_back && (node.has_slot || is_stopped))
+    }
+
+    /// Frees a name for the Node that has it now. A failure under that name still counts, under another.
+    pub(crate) fn set_aside(&mut self, name: &str) {
+        if let Some(lost) = self.lost.remove(name).filter(|lost| lost.failed.is_some()) {
+            self.lost.insert(format!("{name} (deleted {})", time::whole_seconds(lost.at)), lost);
+        }
     }
 
     /// Lifts the stop and forgives the losses. What the hosts have rebooted for stays true.

@@ -36,7 +36,7 @@ impl<'a> Candidate<'a> {
 }
 
 /// Work that was cut short goes first, then queued nodes that have fallen idle, then other idle ones, and then the busy
-/// ones that will be free soonest.
+/// ones that cost least to wait for.
 pub(super) fn line_up<'a>(world: &'a World, rollout: &'a Rollout) -> Vec<Candidate<'a>> {
     if rollout.desired.is_halted() || !world.has_config_maps(rollout) {
         return Vec::new();

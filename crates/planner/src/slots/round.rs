@@ -228,7 +228,10 @@ impl<'a> Round<'a> {
     }
 
     fn may_queue(&self, it: &Candidate<'a>) -> bool {
+        // A domain whose jobs end one by one would only be let go again when the first does.
+        let has_straddled = it.nodes.len() > 1 && it.any(|node| node.lifecycle.yielded);
         (self.queue > 0 || it.any(NodeSummary::is_queued))
+            && !(has_straddled && it.busy.is_some_and(|busy| busy.jobs > 1))
             && it.is_busy_everywhere(self.world, self.rollout)
             && !it.any(|node| node.has_begun() || node.placement.is_control_plane)
             && it.nodes.iter().all(|(node, _)| self.world.behind(self.rollout, node).is_none())

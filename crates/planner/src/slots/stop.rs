@@ -67,11 +67,13 @@ fn follow_lost(world: &World, rollout: &Rollout, it: &mut Checkpoint, now: Times
             it.lost.entry(name.clone()).or_insert(lost);
         }
     }
-    for (name, lost) in &mut it.lost {
-        // Another machine under the same name has rebooted for nothing, so a stop holds it like any other.
+    // Another machine under the same name is a new node, with no claim to the slot or the reboots of the lost one.
+    for (name, lost) in rollout.checkpoint.lost.iter().filter(|(_, lost)| !lost.host.is_empty()) {
         if world.node(name).is_some_and(|node| node.host != lost.host) {
-            lost.rebooted.clear();
+            it.set_aside(name);
         }
+    }
+    for (name, lost) in &mut it.lost {
         lost.is_back |= rollout.summary(name).is_some_and(|it| it.placement.selected && it.is_complete());
     }
     release_lost(it, now);

@@ -33,6 +33,7 @@ impl World {
                 ..reboots(&rollout.desired, &stored)
             };
             if has_failed || !lost.rebooted.is_empty() {
+                rollout.checkpoint.set_aside(&node.name);
                 rollout.checkpoint.lost.insert(node.name.to_string(), lost);
                 rollout.allocation_due = true;
             }

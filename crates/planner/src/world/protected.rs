@@ -1,6 +1,9 @@
 //! The pods that must end by themselves before their node is drained, and until when that holds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use jiff::Timestamp;
 use nodewright_types::{BusyNodes, selector};
@@ -33,12 +36,17 @@ pub struct ProtectedPod {
     evict_at: Option<Timestamp>,
 }
 
-/// The protected pods of a node or a domain. It sorts those that will be free soonest first.
+/// What a second's wait for a unit costs, beside one of its nodes being idle for that second. Set by the benchmark.
+const WAIT_WEIGHT: i64 = 3;
+
+/// The protected pods of a node or a domain. It sorts first those that cost least to wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Busy {
-    /// The end of time, unless each pod states its end.
-    free_at: Timestamp,
-    jobs: usize,
+    /// The wait, and the node-seconds that would idle meanwhile. The greatest, unless each pod states its end.
+    cost: i64,
+    pub jobs: usize,
+    /// When the oldest began. Most jobs are short, so one that has run for long has long to go.
+    since: Reverse<Timestamp>,
 }
 
 /// The warning that a protected pod gets before its eviction.
@@ -164,12 +172,14 @@ impl World {
     /// Jobs come and go far more often than a node falls idle, and only that changes who may have a slot.
     fn protection_changed(&mut self, node: &Name, has_flipped: bool) {
         for rollout in self.rollouts.iter_mut().filter(|it| !it.is_complete() && it.desired.spec.has_interrupts()) {
-            rollout.allocation_due |= has_flipped || rollout.evicts_at().is_some();
+            let around = || rollout.domains_of(node).flat_map(|domain| rollout.hosts_of(domain)).chain([node]);
+            if !around().any(|it| rollout.summary(it).is_some_and(NodeSummary::is_outstanding)) {
+                continue;
+            }
+            let engaged = around().filter(|it| rollout.summary(it).is_some_and(NodeSummary::is_engaged));
+            self.due.nodes.extend(engaged.cloned());
             self.due.node_wrights.insert(rollout.desired.name.clone());
-            let around = rollout.domains_of(node).flat_map(|domain| rollout.hosts_of(domain)).chain([node]);
-            self.due
-                .nodes
-                .extend(around.filter(|it| rollout.summary(it).is_some_and(NodeSummary::is_engaged)).cloned());
+            rollout.allocation_due |= has_flipped || rollout.evicts_at().is_some();
         }
     }
 
@@ -239,10 +249,18 @@ impl World {
 
     /// `None` if nothing protected keeps the node from being drained.
     pub(crate) fn busy(&self, rollout: &Rollout, node: &Name) -> Option<Busy> {
-        let hosts = std::iter::once(node).chain(self.hosts_beside(rollout, node));
-        let pods: Vec<_> = hosts.flat_map(|host| self.protected_on(rollout, host)).collect();
-        let free_at = pods.iter().map(|pod| pod.ends_by.unwrap_or(Timestamp::MAX)).max()?;
-        Some(Busy { free_at, jobs: pods.iter().map(|pod| &pod.job).collect::<BTreeSet<_>>().len() })
+        let hosts = std::iter::once(node).chain(self.hosts_beside(rollout, node).filter(|it| *it != node));
+        let hosts: Vec<Vec<_>> = hosts.map(|host| self.protected_on(rollout, host).collect()).collect();
+        let pods = || hosts.iter().flatten();
+        let since = Reverse(pods().map(|pod| pod.created).min()?);
+        let seconds_left = |pods: &Vec<&ProtectedPod>| {
+            pods.iter().try_fold(0, |most, pod| Some(pod.ends_by?.duration_since(self.clock).as_secs().max(most)))
+        };
+        let cost = hosts.iter().map(seconds_left).collect::<Option<Vec<_>>>().map_or(i64::MAX, |left| {
+            let wait = left.iter().copied().max().unwrap_or_default();
+            WAIT_WEIGHT * wait + left.iter().map(|left| wait - left).sum::<i64>()
+        });
+        Some(Busy { cost, jobs: pods().map(|pod| &pod.job).collect::<BTreeSet<_>>().len(), since })
     }
 
     pub(crate) fn knows_protected(&self, rollout: &Rollout) -> bool {

@@ -2,7 +2,9 @@
 
 #![cfg(test)]
 
+mod bad_changes;
 mod batches;
+mod busy;
 mod chaos;
 mod failures;
 mod forecast;
@@ -12,6 +14,7 @@ mod limits;
 mod overrides;
 mod properties;
 mod races;
+mod seeds;
 mod sim;
 mod stored;
 mod takeover;

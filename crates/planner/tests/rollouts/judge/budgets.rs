@@ -100,6 +100,9 @@ fn is_open(window: &MaintenanceWindow, time: Timestamp) -> bool {
 impl Sim {
     pub(super) fn judge_grant(&mut self, before: &Node, node: &Node, node_wright: &Name) {
         let (name, slot) = (&node.view.name, node.slot(node_wright).unwrap());
+        if slot.queued {
+            return self.count("queued");
+        }
         self.count("slot");
         self.evidence.slots.push((self.now, name.clone()));
         let is_its_place = |node: &Node, _: &State| {
@@ -169,7 +172,7 @@ impl Sim {
         self.within(self.lag()).any(|rules| {
             let Some(view) = rules.node_wrights.get(node_wright) else { return false };
             let budget = rules.budget_of(view, &slot.compartment);
-            let is_limited = |it: &&Slot| budget.is_some() || (it.drains && !it.empty_new);
+            let is_limited = |it: &&Slot| !it.queued && (budget.is_some() || (it.drains && !it.empty_new));
             let others =
                 self.api.state.nodes.values().filter(|other| other.view.name != node.view.name && counts(other));
             let others = others.filter(|other| !self.was(&other.view.name, self.lag(), |other, _| is_ignored(other)));
@@ -218,6 +221,9 @@ impl Sim {
         if !before.has_begun(node_wright) && before.slot(node_wright).is_some_and(|slot| slot.drains) {
             self.count("slot handed back");
         }
+        if before.slot(node_wright).is_some_and(|slot| slot.queued) {
+            self.count("queued node let go");
+        }
     }
 
     pub(super) fn judge_start_of_drain(&mut self, before: &Node, node: &Node, node_wright: &Name) {
@@ -226,6 +232,7 @@ impl Sim {
         self.evidence.drains.push((self.now, name.clone()));
         self.evidence.gpus_before_drain.insert((name.clone(), node_wright.clone()), gpus(node));
         let slot = node.slot(node_wright).unwrap_or_else(|| panic!("budget: {name} drains without a slot"));
+        assert!(!slot.queued, "budget: {name} drains from the queue");
         assert!(before.view.unschedulable, "gate: {name} drains before its cordon is stored");
         if slot.empty_new {
             let is_empty =

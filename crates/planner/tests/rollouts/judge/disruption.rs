@@ -21,6 +21,18 @@ fn protects(node_wright: &NodeWrightView) -> bool {
 }
 
 impl Sim {
+    /// A deadline counts from the change, and a notice must have been given and have run out.
+    fn is_protected_by(&self, node_wright: &NodeWrightView, job: &Workload) -> bool {
+        let busy = node_wright.spec.busy_nodes.clone().unwrap_or_default();
+        let is_past = |wait| self.evidence.changed_at[&node_wright.name] + wait <= self.now;
+        let was_told = |notice| {
+            let told = self.evidence.noticed_at.get(&job.uid);
+            told.is_some_and(|at| *at + notice <= self.now + self.in_flight())
+        };
+        let is_time_up = busy.evict_after().is_some_and(is_past) && busy.notice().is_none_or(was_told);
+        protects(node_wright) && Job::Training.is(job) && !is_time_up
+    }
+
     /// It needs no slot, since it runs no step.
     pub fn judge_preflight(&mut self, pod: &Pod) {
         assert!(pod.steps.iter().all(|step| *step == Step::Nothing), "preflight: it runs {:?}", pod.steps);
@@ -98,7 +110,7 @@ impl Sim {
         let has_run =
             |job: &Workload| self.within(self.lag()).all(|state| state.workloads.iter().any(|it| it.uid == job.uid));
         let job =
-            self.api.state.workloads.iter().find(|job| Job::Training.is(job) && is_in_rack(&job.node) && has_run(job));
+            self.api.state.workloads.iter().find(|job| self.is_protected_by(owner, job) && is_in_rack(&job.node) && has_run(job));
         assert!(job.is_none() || !is_in_rack(name), "protection: {name} is interrupted under its rack-mate's {job:?}");
         self.count("interrupt in a protected rack");
     }
@@ -116,7 +128,7 @@ impl Sim {
         let may_evict = |node: &Node, view: &NodeWrightView| {
             let drain = view.spec.drain_config.clone().unwrap_or_default();
             node.has_begun(&view.name)
-                && !(protects(view) && Job::Training.is(pod))
+                && !self.is_protected_by(view, pod)
                 && (drain.force == Some(true) || !Job::Unmanaged.is(pod))
                 && (drain.disable_eviction == Some(true) || !is_outright)
                 && !self.is_halted(&view.name, self.in_flight())
@@ -132,6 +144,12 @@ impl Sim {
             self.was(name, self.in_flight(), |node, _| node.view.unschedulable),
             "gate: an eviction from uncordoned {name}"
         );
+        if Job::Training.is(pod) && node_wrights().any(|it| it.spec.busy_nodes.is_some()) {
+            let is_due = |it: &NodeWrightView| self.lacks_version(it, "aa", name);
+            let stricter = node_wrights().find(|it| is_due(it) && self.is_protected_by(it, pod));
+            assert!(stricter.is_none(), "protection: {} is evicted before another's deadline", pod.name);
+            self.count("protected job evicted");
+        }
     }
 
     /// A deletion always finishes, so it does not wait for a node to be fit. Nor does a user who takes the node back.

@@ -41,6 +41,10 @@ pub struct Evidence {
     pub drains: Vec<(Timestamp, Name)>,
     /// When each Pod was created, and where.
     pub launches: Vec<(Timestamp, Name)>,
+    /// When each NodeWright was created.
+    pub changed_at: BTreeMap<Name, Timestamp>,
+    /// When each pod, by UID, first got notice.
+    pub noticed_at: BTreeMap<String, Timestamp>,
     hosts: work::Hosts,
     patched_at: BTreeMap<Name, Vec<Timestamp>>,
     /// When each late reply arrives, and how late. In that order.
@@ -125,7 +129,8 @@ impl Sim {
             // The first record of a node that the Go operator took out only tells what that operator did.
             let key = (after.view.name.clone(), node_wright.clone());
             let is_inherited = self.evidence.go_cordons.remove(&key) && before.view.unschedulable;
-            if before.slot(node_wright).is_none() && after.slot(node_wright).is_some() && !is_inherited {
+            let is_queued = |node: &Node| node.slot(node_wright).map(|slot| slot.queued);
+            if is_queued(&after).is_some() && is_queued(&after) != is_queued(before) && !is_inherited {
                 self.judge_grant(before, &after, node_wright);
                 self.judge_turn_of_slot(&after, node_wright);
             }

@@ -16,7 +16,7 @@ use nodewright_types::{DeploymentPolicySpec, NodeWrightStatus, keys};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::{Pod, Sim, engine::Feed, mins, taint};
+use super::{Flaw, Pod, Sim, engine::Feed, mins, taint};
 
 pub const NOT_FOUND: u16 = 404;
 pub const CONFLICT: u16 = 409;
@@ -129,6 +129,9 @@ impl Sim {
     }
 
     pub(super) fn change(&mut self) -> &mut State {
+        if !self.is_judged() {
+            return &mut self.api.state;
+        }
         let Api { history, state, .. } = &mut self.api;
         history.drain(..history.partition_point(|(ended, _)| *ended < self.now - mins(3)));
         history.push_back((self.now, state.clone()));
@@ -198,8 +201,17 @@ impl Sim {
             patch.taints.as_ref().map(|all| format!("TAINTS={:?}", Vec::from_iter(all.iter().map(|it| &it.key)))),
         );
         self.note("node patch", format_args!("{name} {}", changes.join(" ")));
-        self.put_node(patch.applied_to(&before.view));
-        self.judge_node_patch(&before);
+        let mut view = patch.applied_to(&before.view);
+        if self.flaw_of(name) == Some(Flaw::AdmissionStripsRecords) {
+            let records = view.annotations.keys().filter(|key| key.starts_with("nodewright.nvidia.com/record_"));
+            view.annotations = view.annotations.with(records.map(|key| (key, None)));
+            self.edit_node(name, |node| *node = view);
+            return Ok(self.node(name).clone());
+        }
+        self.put_node(view);
+        if self.is_judged() {
+            self.judge_node_patch(&before);
+        }
         Ok(self.node(name).clone())
     }
 
@@ -240,6 +252,7 @@ impl Sim {
             return view;
         }
         let stored = Rc::new(view.clone());
+        self.evidence.changed_at.entry(name.clone()).or_insert(self.now);
         self.evidence.specs.entry((view.uid.clone(), view.generation)).or_insert_with(|| stored.clone());
         self.change().node_wrights.insert(name, stored);
         self.deliver(Feed::NodeWrights, move |sim| sim.cache().observe_node_wright(event));
@@ -273,7 +286,9 @@ impl Sim {
         json_patch::patch(&mut object, &json_patch::Patch::deserialize(patch).unwrap())
             .map_err(|it| error(INVALID, it))?;
         let status = NodeWrightStatus::deserialize(&object["status"]).unwrap();
-        self.judge_status(name, &status);
+        if self.is_judged() {
+            self.judge_status(name, &status);
+        }
         Ok(self.put_status(name, status))
     }
 

@@ -21,7 +21,7 @@ pub struct Host {
     pub registered: NodeView,
     /// The agent's reboot markers: the boot in which each resource ID asked for one.
     markers: BTreeMap<String, u32>,
-    is_shutting_down: bool,
+    pub is_shutting_down: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,6 +35,8 @@ pub enum Flaw {
     CannotPull,
     KubeletRefusesPods,
     AdmissionRefusesPods,
+    /// A webhook drops the `record_` annotations from each patch of its Node.
+    AdmissionStripsRecords,
     /// It comes back from a reboot one GPU short.
     LosesGpu,
 }

@@ -97,7 +97,9 @@ impl Sim {
             self.judge_preflight(&pod);
         } else {
             self.note("pod created", describe(&pod.view));
-            self.judge_launch(&pod);
+            if self.is_judged() {
+                self.judge_launch(&pod);
+            }
         }
         Ok(self.admit_pod(pod))
     }

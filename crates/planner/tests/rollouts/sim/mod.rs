@@ -10,7 +10,7 @@ mod workloads;
 
 use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive, sync::Arc};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::{RoundMode, SignedDuration, Timestamp, TimestampRound, Unit};
 use nodewright_planner::{Settings, observed::Name};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
@@ -23,7 +23,7 @@ pub use self::{
     users::{ALL_GPUS, POOL, RACK, SELECTED, set, taint},
     workloads::Job,
 };
-use crate::judge::Evidence;
+use crate::{judge::Evidence, seeds::chosen_seeds};
 
 /// The longest that a watch lags, or a reply is late.
 pub const LONGEST_LAG: SignedDuration = SignedDuration::from_secs(8);
@@ -55,8 +55,9 @@ pub struct Sim {
     /// What has happened, in order.
     pub trace: Vec<(Timestamp, String)>,
     pub counts: BTreeMap<&'static str, usize>,
-    /// Whether a panic prints the trace.
-    pub prints_trace: bool,
+    /// For large fleets. All happens on a tick of this length, so that one dispatch serves many changes, and of the
+    /// invariants only those about what hosts have run are judged: the others look at every node in every recent state.
+    pub tick: Option<SignedDuration>,
     operator: engine::Operator,
     recreates: Option<Call>,
     /// Whether the operator has been judged since it fell idle.
@@ -93,7 +94,7 @@ impl Sim {
             evidence: Evidence::default(),
             trace: Vec::new(),
             counts: BTreeMap::new(),
-            prints_trace: true,
+            tick: None,
             dice: Xoshiro256PlusPlus::seed_from_u64(seed),
             agenda: BTreeMap::new(),
             steps: 0,
@@ -102,8 +103,17 @@ impl Sim {
 
     pub fn after(&mut self, wait: SignedDuration, action: impl FnOnce(&mut Self) + 'static) {
         self.steps += 1;
-        assert!(self.steps < MOST_STEPS, "convergence: the run never rests");
-        self.agenda.insert((self.now + wait.max(SignedDuration::ZERO), self.steps), Box::new(action));
+        let most_steps = MOST_STEPS * (1 + self.hosts.len() as u64 / 100);
+        assert!(self.steps < most_steps, "convergence: the run never rests");
+        let at = self.now + wait.max(SignedDuration::ZERO);
+        let on_tick =
+            |tick| at.round(TimestampRound::new().smallest(Unit::Second).increment(tick).mode(RoundMode::Ceil));
+        let at = self.tick.map_or(at, |tick| on_tick(tick.as_secs()).unwrap());
+        self.agenda.insert((at, self.steps), Box::new(action));
+    }
+
+    fn is_judged(&self) -> bool {
+        self.tick.is_none()
     }
 
     /// After a random number of seconds.
@@ -136,7 +146,7 @@ impl Sim {
             };
             self.now = next.key().0;
             next.remove()(self);
-            let is_idle = self.is_operator_idle();
+            let is_idle = self.is_judged() && self.is_operator_idle();
             if is_idle && !self.is_rest_judged {
                 self.judge_rest(self.operator.cache());
             }
@@ -183,7 +193,7 @@ impl Sim {
 
 impl Drop for Sim {
     fn drop(&mut self) {
-        if !(self.prints_trace && std::thread::panicking()) {
+        if !std::thread::panicking() || chosen_seeds().is_some_and(|seeds| seeds.count() > 1) {
             return;
         }
         for (time, line) in &self.trace {

@@ -105,13 +105,16 @@ impl Sim {
     pub(super) fn give_notice(&mut self, notice: &Notice) -> Result<(), ApiError> {
         let pod = Workload { evict_at: Some(notice.evict_at), ..self.find_workload(&notice.uid)? };
         self.note("notice", format_args!("{} may be evicted at {}", pod.name, notice.evict_at));
+        self.evidence.noticed_at.entry(pod.uid.clone()).or_insert(self.now);
         self.put_workload(pod);
         Ok(())
     }
 
     pub(super) fn evict(&mut self, eviction: &Eviction) -> Result<(), ApiError> {
         let pod = Workload { terminating: true, ..self.find_workload(&eviction.uid)? };
-        self.judge_eviction(&pod, eviction.delete);
+        if self.is_judged() {
+            self.judge_eviction(&pod, eviction.delete);
+        }
         if Job::Budgeted.is(&pod) && !eviction.delete {
             self.note("eviction refused", &pod.name);
             return Err(ApiError {

@@ -32,6 +32,9 @@ impl Sim {
 
     pub(super) fn send(&mut self, task: Task, request: Request) {
         let is_local = matches!(request, Request::WatchPods { .. } | Request::Publish { .. } | Request::Measure { .. });
+        if !matches!(request, Request::Measure { .. }) {
+            self.count("request");
+        }
         let way_there = if is_local { SignedDuration::ZERO } else { self.millis(1..=40) };
         self.arrive(way_there, move |sim| {
             let is_overtaken = sim.recreate_before(&request);

@@ -115,6 +115,10 @@ impl Sim {
         }
     }
 
+    pub fn is_operator_running(&self) -> bool {
+        self.operator.is_up
+    }
+
     pub fn stop_operator(&mut self) {
         self.operator.is_up = false;
     }
