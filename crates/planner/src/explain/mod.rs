@@ -8,7 +8,7 @@ mod reason;
 mod remedies;
 
 use jiff::Timestamp;
-use nodewright_types::Status;
+use nodewright_types::{Status, conditions};
 use serde::Serialize;
 
 pub use self::reason::{Reason, Remedy, some_of};
@@ -66,12 +66,22 @@ pub fn reasons(world: &World, rollout: &Rollout, name: &str) -> Vec<Reason> {
         let place = holds.iter().take_while(|hold| is_grave(hold) || !summary.is_engaged()).count();
         reasons.splice(place..place, running);
     }
+    reasons.splice(..0, write_refusal(rollout, name));
     if reasons.is_empty()
         && let Some(slot) = &summary.lifecycle.slot
     {
         reasons.push(Reason::new("Starting", "about to take its next step").since(Some(slot.since)));
     }
     reasons
+}
+
+/// The one wait that a Node cannot record, so that only its NodeWright's condition tells of it.
+fn write_refusal(rollout: &Rollout, node: &str) -> Option<Reason> {
+    let condition = rollout.view.stored.summary.condition(conditions::NODE_WRITE_REFUSED)?;
+    let cause = condition.message.split("; ").find_map(|line| line.strip_prefix(node)?.strip_prefix(": "))?;
+    let reason = Reason::new(conditions::NODE_WRITE_REFUSED, "the operator cannot write to the Node").detail(cause);
+    let admission = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
+    Some(Reason { ended_by: Some(EndedBy::Person), ..reason }.to("find what refuses it", &["get", admission]))
 }
 
 /// All about one node, whose pods are `workloads`.

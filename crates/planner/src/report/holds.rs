@@ -109,7 +109,10 @@ pub(super) fn add(conditions: &mut Conditions, survey: &Survey) {
             *group.lines.entry(line).or_default() += 1;
         });
     }
-    if let Some(error) = &survey.rollout.config_error {
+    // A create whose reply was lost may have worked.
+    if let Some(error) = &survey.rollout.config_error
+        && !survey.world.has_config_maps(survey.rollout)
+    {
         let group = groups.entry(types::POD_CANNOT_RUN).or_default();
         group.reasons.insert(types::POD_CANNOT_RUN);
         group.lines.insert(error.clone(), 1);

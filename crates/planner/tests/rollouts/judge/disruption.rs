@@ -109,8 +109,12 @@ impl Sim {
             |node: &str| self.has_been(node, self.lag(), |node, _| node.view.labels.get(key) == Some(rack));
         let has_run =
             |job: &Workload| self.within(self.lag()).all(|state| state.workloads.iter().any(|it| it.uid == job.uid));
-        let job =
-            self.api.state.workloads.iter().find(|job| self.is_protected_by(owner, job) && is_in_rack(&job.node) && has_run(job));
+        let job = self
+            .api
+            .state
+            .workloads
+            .iter()
+            .find(|job| self.is_protected_by(owner, job) && is_in_rack(&job.node) && has_run(job));
         assert!(job.is_none() || !is_in_rack(name), "protection: {name} is interrupted under its rack-mate's {job:?}");
         self.count("interrupt in a protected rack");
     }

@@ -85,7 +85,12 @@ impl Sim {
 
     /// Nothing tells the operator any more what the host has rebooted for, so it may do so once more.
     pub fn witness_lost_record(&mut self, node: &Name) {
-        self.evidence.hosts.packages.iter_mut().filter(|((host, ..), _)| host == node).for_each(|(_, it)| it.reruns += 1);
+        self.evidence
+            .hosts
+            .packages
+            .iter_mut()
+            .filter(|((host, ..), _)| host == node)
+            .for_each(|(_, it)| it.reruns += 1);
     }
 
     pub fn witness_stage(&mut self, pod: &Pod, stage: Stage) {
