@@ -3,12 +3,13 @@
 # The Cargo profile of `make images`, `dist`, `demo`, `e2e`, `bench` and `soak`. `dev` builds sooner.
 PROFILE ?= release
 # The manifest that `make demo` rolls out.
-FILE ?= config/samples/basic.yaml
+FILE ?= config/samples/busy-fleet.yaml
 # Where `make tools` installs etcd, kube-apiserver, kubectl and the rest. Set K8S_BIN to use a folder of your own.
 TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nodewright
 ifeq ($(K8S_BIN),)
 override K8S_BIN := $(TOOLS_DIR)/tools/bin
 INSTALL_TOOLS := k8s-tests/install-tools.sh "$$TOOLS_DIR"
+INSTALL_PROMTOOL := k8s-tests/install-promtool.sh "$$TOOLS_DIR"
 endif
 # `make images` builds REGISTRY/operator:TAG and REGISTRY/agent:TAG.
 REGISTRY ?= localhost/nodewright
@@ -40,10 +41,11 @@ tools: ## Install the Kubernetes programs that the tests run
 programs = cargo build --locked --workspace --profile $(PROFILE) $(addprefix --bin ,nodewright-operator $(1))
 
 test: tools ## Run the unit tests, and the scenarios on a real API server (ARGS="drains::" picks some)
+	-@$(INSTALL_PROMTOOL)
 	cargo build --locked --workspace --all-targets
 	cargo test --locked --workspace --no-fail-fast $(ARGS)
 
-demo: tools ## Roll out a manifest over simulated GPU nodes (FILE=my.yaml; KEEP=1 leaves the cluster up)
+demo: tools ## Patch a simulated GPU fleet that is busy with jobs (FILE=my.yaml; KEEP=1 leaves the cluster up)
 	$(call programs,kubectl-nodewright demo)
 	@$(BIN)/demo $(if $(KEEP),--keep) $(ARGS) -- "$$FILE"
 

@@ -16,6 +16,14 @@ fn demo(file: &Path) -> Command {
 }
 
 #[test]
+fn the_default_sample_patches_busy_racks_and_kills_no_job() {
+    let output = run(&mut demo(&repo("config/samples/busy-fleet.yaml"))).ok();
+    for words in ["rack-1: cordoned, while train-", " 4 nodes patched", " 4 reboots and 0 evictions", " 0 killed"] {
+        assert!(output.contains(words), "no {words:?} in:\n{output}");
+    }
+}
+
+#[test]
 fn the_rack_sample_rolls_out() {
     let output = run(&mut demo(&repo("config/samples/gb300.yaml"))).ok();
     assert!(output.contains("Complete: ") && output.contains(" 4 reboots"), "{output}");

@@ -1,10 +1,11 @@
-//! Each NodeWright's phases, waits and cordons. Nothing is reported while a rollout is stuck, so ages and sums are
+//! Each NodeWright's phases, waits, cordons and drift. Nothing is reported while a rollout is stuck, so ages and sums are
 //! worked out at each scrape. The Go operator had none of these, so they have no legacy twin.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use nodewright_planner::{
+    observed::Name,
     record::Phase,
     report::{CordonState, Tally, Waits},
 };
@@ -21,14 +22,18 @@ struct Latest {
     at: Timestamp,
     phases: BTreeMap<Phase, usize>,
     waits: Waits,
+    drifted: usize,
+    unverified: usize,
+    /// When this leader first saw each cordoned node in its present state.
+    entered: BTreeMap<(CordonState, Name), Timestamp>,
     node_seconds: BTreeMap<CordonState, f64>,
 }
 
 impl Latest {
     fn advance_to(&mut self, now: Timestamp) {
         let elapsed = age(Some(self.at), now);
-        for (state, group) in &self.waits.cordons {
-            *self.node_seconds.entry(*state).or_default() += elapsed * group.nodes as f64;
+        for (state, _) in self.waits.cordons.values() {
+            *self.node_seconds.entry(*state).or_default() += elapsed;
         }
         self.at = now;
     }
@@ -43,7 +48,10 @@ pub(super) struct PublishedWaits {
     hold_age: GaugeVec,
     cordoned: GaugeVec,
     cordon_age: GaugeVec,
+    state_age: GaugeVec,
     interrupt_age: GaugeVec,
+    drifted: GaugeVec,
+    unverified: GaugeVec,
     node_seconds: CounterVec,
 }
 
@@ -59,7 +67,10 @@ impl PublishedWaits {
             held: gauge("nodes_held", "Unfinished nodes that wait for each cause", hold)?,
             hold_age: gauge("oldest_hold_age_seconds", "How long the first of them has waited", hold)?,
             cordoned: gauge("nodes_cordoned", "Nodes under its cordon", state)?,
-            cordon_age: gauge("oldest_cordon_age_seconds", "How long ago the first of them was cordoned", state)?,
+            cordon_age: gauge("oldest_cordon_age_seconds", "How long ago the first of them was cordoned", &[])?,
+            state_age: gauge("longest_cordon_state_seconds", "The longest that one has been in its state", state)?,
+            drifted: gauge("nodes_drifted", "Nodes on which a package's verify checks failed", &[])?,
+            unverified: gauge("nodes_unverified", "Nodes on which a package's verify checks could not run", &[])?,
             interrupt_age: gauge("oldest_interrupt_age_seconds", "How long its oldest interrupt has run", &[])?,
             node_seconds: CounterVec::new(
                 options("cordoned_node_seconds_total", "Time that nodes have spent under its cordon"),
@@ -73,14 +84,27 @@ impl PublishedWaits {
         let latest = all.entry(name.to_owned()).or_default();
         latest.advance_to(now);
         (latest.phases, latest.waits) = (tally.phases.clone(), tally.waits.clone());
+        (latest.drifted, latest.unverified) = (tally.drifted, tally.unverified);
+        let states = tally.waits.cordons.iter().map(|(node, (state, _))| (*state, node.clone()));
+        latest.entered = states.map(|key| (key.clone(), latest.entered.get(&key).copied().unwrap_or(now))).collect();
     }
 
     pub fn remove(&self, name: &str) {
         self.latest.lock().remove(name);
     }
 
-    fn gauges(&self) -> [&GaugeVec; 6] {
-        [&self.phases, &self.held, &self.hold_age, &self.cordoned, &self.cordon_age, &self.interrupt_age]
+    fn gauges(&self) -> [&GaugeVec; 9] {
+        [
+            &self.phases,
+            &self.held,
+            &self.hold_age,
+            &self.cordoned,
+            &self.cordon_age,
+            &self.state_age,
+            &self.interrupt_age,
+            &self.drifted,
+            &self.unverified,
+        ]
     }
 
     fn collect_at(&self, now: Timestamp) -> Vec<MetricFamily> {
@@ -97,7 +121,7 @@ impl PublishedWaits {
         families
     }
 
-    fn set(&self, name: &str, Latest { at, phases, waits, node_seconds }: &Latest) {
+    fn set(&self, name: &str, Latest { at, phases, waits, drifted, unverified, entered, node_seconds }: &Latest) {
         for phase in Phase::ALL {
             let nodes = phases.get(&phase).copied().unwrap_or_default();
             self.phases.with_label_values(&[name, &format!("{phase:?}")]).set(nodes as f64);
@@ -110,13 +134,17 @@ impl PublishedWaits {
             }
         }
         for (state, word) in CordonState::ALL {
-            let group = waits.cordons.get(&state).copied().unwrap_or_default();
-            self.cordoned.with_label_values(&[name, word]).set(group.nodes as f64);
-            self.cordon_age.with_label_values(&[name, word]).set(age(group.since, *at));
+            let times = || entered.iter().filter(|((it, _), _)| *it == state).map(|(_, since)| *since);
+            self.cordoned.with_label_values(&[name, word]).set(times().count() as f64);
+            self.state_age.with_label_values(&[name, word]).set(age(times().min(), *at));
             self.node_seconds
                 .with_label_values(&[name, word])
                 .inc_by(node_seconds.get(&state).copied().unwrap_or_default());
         }
+        let first_cordon = waits.cordons.values().filter_map(|(_, since)| *since).min();
+        self.cordon_age.with_label_values(&[name]).set(age(first_cordon, *at));
+        self.drifted.with_label_values(&[name]).set(*drifted as f64);
+        self.unverified.with_label_values(&[name]).set(*unverified as f64);
         self.interrupt_age.with_label_values(&[name]).set(age(waits.interrupting_since, *at));
     }
 }
@@ -138,7 +166,6 @@ fn age(since: Option<Timestamp>, now: Timestamp) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use nodewright_planner::report::Group;
     use prometheus::TextEncoder;
 
     use super::*;
@@ -151,11 +178,17 @@ mod tests {
             let text = TextEncoder::new().encode_to_string(&Vec::from_iter(families)).unwrap();
             Vec::from_iter(text.lines().filter_map(|line| line.split_once("\"idle\"} ")?.1.parse::<u32>().ok()))
         };
-        let mut tally = Tally::default();
-        tally.waits.cordons.insert(CordonState::Idle, Group { nodes: 17, since: Some(at(900)) });
-        published.insert("os", &tally, at(1000));
-        assert_eq!(idle(1010), [17, 110, 170]);
-        assert_eq!(idle(1020), [17, 120, 340]);
+        let rack = |state| {
+            let mut tally = Tally::default();
+            tally.waits.cordons.extend((0..17).map(|it| (format!("gpu-{it}").into(), (state, Some(at(0))))));
+            tally
+        };
+        // The time that a job ran under the cordon was not idle.
+        published.insert("os", &rack(CordonState::Busy), at(0));
+        published.insert("os", &rack(CordonState::Idle), at(1000));
+        assert_eq!(idle(1010), [17, 10, 170]);
+        published.insert("os", &rack(CordonState::Idle), at(1015));
+        assert_eq!(idle(1020), [17, 20, 340]);
         published.insert("os", &Tally::default(), at(1030));
         assert_eq!(idle(5000), [0, 0, 510]);
         assert_eq!(idle(4000), [0, 0, 510]);

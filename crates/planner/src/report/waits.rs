@@ -8,6 +8,7 @@ use nodewright_types::conditions;
 use super::survey::{Member, Survey};
 use crate::{
     hold::{Cause, EndedBy},
+    observed::Name,
     record::RunState,
     summary::Activity,
     time, work,
@@ -18,8 +19,8 @@ use crate::{
 pub struct Waits {
     /// The unfinished nodes, by the [kind](Cause::kind) of each thing that they wait for, and by who ends that.
     pub holds: BTreeMap<(&'static str, EndedBy), Group>,
-    /// The nodes under its cordon.
-    pub cordons: BTreeMap<CordonState, Group>,
+    /// The nodes under its cordon, each with when it was cordoned. An ignored node is its admin's, and is left out.
+    pub cordons: BTreeMap<Name, (CordonState, Option<Timestamp>)>,
     /// When the oldest interrupt that is under way was launched.
     pub interrupting_since: Option<Timestamp>,
 }
@@ -38,16 +39,18 @@ pub struct Group {
 pub enum CordonState {
     /// A protected pod still runs on it.
     Busy,
-    /// A stage or an interrupt runs on it.
+    /// A stage or an interrupt runs on it, or it soaks.
     Changing,
-    /// It only waits.
+    /// It is unused, and waits for a protected pod elsewhere in its domain.
+    Reserved,
+    /// It is unused, and waits for anything else.
     Idle,
 }
 
 impl CordonState {
     /// Each with its word.
-    pub const ALL: [(Self, &'static str); 3] =
-        [(Self::Busy, "busy"), (Self::Changing, "changing"), (Self::Idle, "idle")];
+    pub const ALL: [(Self, &'static str); 4] =
+        [(Self::Busy, "busy"), (Self::Changing, "changing"), (Self::Reserved, "reserved"), (Self::Idle, "idle")];
 }
 
 impl Group {
@@ -67,9 +70,9 @@ impl Waits {
             while let Some((kind, since)) = kinds.pop_first() {
                 waits.holds.entry(kind).or_default().add(since);
             }
-            if node.summary.lifecycle.cordon {
+            if node.summary.lifecycle.cordon && !node.summary.is_ignored() {
                 let since = survey.world.node(node.name).and_then(|view| node.summary.cordoned_since(view));
-                waits.cordons.entry(cordon_state(survey, node)).or_default().add(since);
+                waits.cordons.insert(node.name.into(), (cordon_state(survey, node), since));
             }
             waits.interrupting_since = time::earliest(waits.interrupting_since, interrupted_at(survey, node));
         }
@@ -82,12 +85,14 @@ impl Waits {
 }
 
 fn cordon_state(survey: &Survey, node: &Member) -> CordonState {
-    let is_shared =
-        |cause: &Cause| matches!(cause, Cause::EarlierNodeWright { .. } | Cause::SharedInterrupt | Cause::OtherPod);
-    let is_changed_by_another = node.holds.iter().any(|hold| is_shared(&hold.cause));
+    let waits =
+        |test: fn(&Cause) -> bool| !survey.rollout.desired.is_halted() && node.holds.iter().any(|it| test(&it.cause));
+    let is_changing =
+        |cause: &Cause| matches!(cause, Cause::EarlierNodeWright { .. } | Cause::SharedInterrupt | Cause::Soaking);
     match () {
         () if survey.world.protected_on(survey.rollout, node.name).next().is_some() => CordonState::Busy,
-        () if node.summary.lifecycle.activity != Activity::None || is_changed_by_another => CordonState::Changing,
+        () if node.summary.lifecycle.activity != Activity::None || waits(is_changing) => CordonState::Changing,
+        () if waits(|cause| matches!(cause, Cause::ProtectedPod { .. })) => CordonState::Reserved,
         () => CordonState::Idle,
     }
 }

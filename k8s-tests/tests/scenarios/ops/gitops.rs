@@ -1,4 +1,4 @@
-//! What Argo CD makes of our resources.
+//! What Helm and Argo CD make of our resources.
 
 use std::fs;
 
@@ -91,4 +91,40 @@ fn the_component_adds_the_script_to_argo_cds_config_map() {
         "resource.customizations.health.skyhook.nvidia.com_Skyhook": script,
     });
     assert_eq!(built.get("ConfigMap", "argocd-cm")["data"], expected);
+}
+
+/// `helm install --wait` of a chart that holds one NodeWright, named after the release, for the node of that name.
+fn install_and_wait(cluster: &Cluster, name: &str) -> k8s_tests::process::Process {
+    let chart = cluster.dir().join(name);
+    fs::create_dir_all(chart.join("templates")).unwrap();
+    fs::write(chart.join("Chart.yaml"), "apiVersion: v2\nname: tuning\nversion: 1.0.0\n").unwrap();
+    let selector = json!({"matchLabels": {"kubernetes.io/hostname": name}});
+    let object = nodewright(name, json!({"nodeSelectors": selector, "packages": {"motd": package("1.0.0")}}));
+    fs::write(chart.join("templates/nodewright.yaml"), serde_json::to_string_pretty(&object).unwrap()).unwrap();
+    let mut helm = cluster.command(tool("helm"));
+    helm.args(["install", name]).arg(chart).args(["--namespace", NAMESPACE, "--wait", "--timeout", "1h"]);
+    cluster.spawn(helm)
+}
+
+#[test]
+fn twenty_first_installs_wait_for_their_rollouts_and_a_failing_package_fails_its_release() {
+    let cluster = Cluster::start();
+    let nodes = cluster.add_nodes(21);
+    let (failing, passing) = nodes.split_last().unwrap();
+    let held = cluster.kubelet().hold(on().stage("apply"));
+    cluster.kubelet().fail(on().node(failing).stage("config"), 1, "broken");
+    cluster.operator().env("JOB_BACKOFF_LIMIT", "0").start();
+    let installs: Vec<_> = nodes.iter().map(|name| install_and_wait(&cluster, name)).collect();
+    cluster.wait("every package to be running", || held.hits() >= nodes.len());
+    cluster.settle();
+    installs.iter().for_each(|helm| assert_eq!(helm.exit_status(), None, "{}", helm.log()));
+
+    held.release();
+    for (name, helm) in passing.iter().zip(&installs) {
+        assert!(helm.wait_exit().success(), "{}", helm.log());
+        assert_eq!(cluster.status(name), "complete");
+    }
+    let helm = installs.last().unwrap();
+    assert!(!helm.wait_exit().success(), "{}", helm.log());
+    assert_says(&cluster.helm(&["status", failing, "--namespace", NAMESPACE]).ok(), "STATUS: failed");
 }

@@ -5,7 +5,7 @@ use k8s_tests::prometheus::Prometheus;
 use super::*;
 
 /// The token of a ServiceAccount that the chart has bound to its metrics role.
-fn reader_token(cluster: &Cluster) -> String {
+pub(super) fn reader_token(cluster: &Cluster) -> String {
     let chart = Rendered::chart(&["metrics.addServiceAccountBinding=true,metrics.serviceAccountNamespace=nodewright"]);
     cluster.apply(chart.get("ClusterRoleBinding", "nodewright-metrics-reader-rolebinding"));
     token_of(cluster, "prometheus")
@@ -77,6 +77,11 @@ fn prometheus_finds_a_renamed_operator_and_every_shipped_query_names_metrics_tha
     let operator = cluster.operator().webhooks().start();
     cluster.apply(&rebooting("os"));
     cluster.wait_complete("os");
+    // A cause has a series only while some node waits for it.
+    let mut paused = rebooting("paused");
+    paused["metadata"]["annotations"] = json!({key("pause"): "true"});
+    cluster.apply(&paused);
+    cluster.wait_status("paused", "paused");
 
     // The chart's pod, standing in for the process on loopback.
     let address = format!("controllerManager.manager.env.metricsPort=:{}", operator.metrics_port());

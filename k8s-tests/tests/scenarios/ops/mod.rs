@@ -1,5 +1,6 @@
 //! Installing and running the operator: the chart, kustomize, the hooks, the lease and metrics.
 
+mod alerts;
 mod api_server;
 mod chart;
 mod gitops;

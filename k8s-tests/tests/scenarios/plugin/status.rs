@@ -96,3 +96,43 @@ fn the_operator_runs_again_just_what_was_reset_and_taints_nothing() {
     after("reset os -y", [9, 12]);
     assert_eq!(taints(), taints_before);
 }
+
+#[test]
+fn status_and_why_put_first_the_job_or_the_dead_node_that_holds_a_rack() {
+    let cluster = Cluster::start();
+    for (node, rack) in ["a0", "a1", "a2", "b0", "b1", "b2"].map(|node| (node, &node[..1])) {
+        cluster.add_node(GpuNode::new(node).rack(&format!("rack-{rack}")));
+    }
+    cluster.add_workload(Workload::new("llama", "a2").label("app", "train"));
+    cluster.add_workload(Workload::new("bert", "b0").label("app", "train"));
+    cluster.apply(&rebooting(json!({
+        "topologyKey": "nvidia.com/gpu.clique", "interruptionBudget": {"count": 1},
+        "podNonInterruptLabels": {"matchLabels": {"app": "train"}},
+    })));
+    cluster.start_operator();
+    let wait_for_lines = |lines: &[&str]| {
+        k8s_tests::wait::until("the status", || {
+            let output = plugin(&cluster, "status").ok();
+            let is_age = |word: &&str| word.starts_with(|it: char| it.is_ascii_digit()) && word.ends_with('s');
+            let words = |line: &str| Vec::from_iter(line.split_whitespace().filter(|it| !is_age(it))).join(" ");
+            if output.lines().skip(1).map(words).take(lines.len()).eq(lines.iter().copied()) {
+                Ok(())
+            } else {
+                Err(output)
+            }
+        });
+    };
+    let budget = "__default__ 0/2 budget 1 domain(s)";
+    wait_for_lines(&[
+        budget,
+        "a2 (rack-a) waiting for a protected pod to end: default/llama",
+        "a0 and 1 more (rack-a) waiting for a protected pod in its domain to end: default/llama on a2",
+        "3 nodes wait: compartment __default__ has no free slot (its budget is 1), counted in domains of nvidia.com/gpu.clique",
+        "rack-b runs protected pods: default/bert",
+    ]);
+
+    cluster.kubelet().hold_reboot(on().node("a2"));
+    cluster.delete(POD, "default/llama");
+    wait_for_lines(&[budget, "a2 (rack-a) reboot", "a0 and 1 more (rack-a) done, and waiting for its domain: a2"]);
+    assert_has(&plugin(&cluster, "why a2").ok(), &["Node a2:\n  - not Ready", "  - cordoned for NodeWright os (for "]);
+}

@@ -157,3 +157,39 @@ fn a_server_that_is_away_is_waited_for_and_never_taken_for_an_answer() {
     cluster.apply(&nodewright("later", json!({})));
     watching.wait_until(|| watching.log().contains(" later: "));
 }
+
+#[test]
+fn a_named_node_wright_that_selects_no_node_fails_unless_that_is_allowed() {
+    let cluster = Cluster::start();
+    cluster.add_nodes(1);
+    cluster.apply(&nodewright("typo", json!({"nodeSelectors": {"matchLabels": {"gpu": "ture"}}})));
+    set_status(&cluster, NODEWRIGHT, "typo", "complete");
+    assert_has(&look(&cluster, "typo", 1), &["is not ready: it selects no node", "--allow-empty"]);
+    assert_has(&look(&cluster, "typo --nodes 1%", 1), &["it selects no node"]);
+    assert_has(&look(&cluster, "typo --allow-empty", 0), &["is ready, but selects no node"]);
+    assert_has(&look(&cluster, "", 0), &["is ready, but selects no node"]);
+}
+
+#[test]
+fn a_threshold_passes_with_a_node_out_for_repair_but_not_for_an_older_spec_or_a_pause() {
+    let cluster = Cluster::start();
+    cluster.add_nodes(3);
+    cluster.add_node(GpuNode::new("broken").taint("repair", "gpu", "NoSchedule"));
+    cluster.apply(&os());
+    let operator = cluster.start_operator();
+    assert_has(&plugin(&cluster, "wait os --nodes 75%").ok(), &["is ready, but for 1 of its 4 nodes", "broken: "]);
+    look(&cluster, "os --nodes 3", 0);
+    assert_has(&look(&cluster, "os --nodes 76%", 1), &["3 of 4 nodes are ready, and --nodes asks for 4"]);
+    look(&cluster, "os --nodes 0.98", 2);
+
+    plugin(&cluster, "pause os -y").ok();
+    assert_eq!(cluster.wait_status("os", "paused")["status"]["completeNodes"], "3/4");
+    assert_has(&plugin(&cluster, "status os").ok(), &["3/4"]);
+    look(&cluster, "os --nodes 3", 1);
+    plugin(&cluster, "resume os -y").ok();
+    plugin(&cluster, "wait os --nodes 3 --stable-for 0").ok();
+
+    operator.kill();
+    cluster.patch(NODEWRIGHT, "os", json!({"spec": {"packages": {"kernel": {"version": "2.0.0"}}}}));
+    look(&cluster, "os --nodes 3", 1);
+}

@@ -84,3 +84,24 @@ fn a_pause_under_the_old_prefix_is_said_to_have_no_effect_on_a_nodewright() {
     );
     assert_eq!(warnings_of(annotate(json!({key("pause"): "true"}))), "");
 }
+
+#[test]
+fn a_name_that_no_selected_node_has_draws_a_warning_and_a_condition() {
+    let cluster = serving_cluster();
+    add_racks(&cluster);
+    let mut os = rebooting("os", "a", 50);
+    os["spec"]["topologyKey"] = "example.com/rack".into();
+    os["spec"]["returnToService"] = json!({"allocatable": ["nvidia.com/gpu", "nvidia.com/gpus"]});
+    cluster.label(NODE, "b-0", "example.com/rack", Some("b"));
+    let warnings = wait_warning(&cluster, &os, "no selected node has the label \"example.com/rack\"");
+    assert!(
+        warnings.contains("resource \"nvidia.com/gpus\"") && !warnings.contains("\"nvidia.com/gpu\""),
+        "{warnings}"
+    );
+
+    cluster.apply(&os);
+    let message = || cluster.condition("os", "NamesUnmatched").map(|it| text(&it["message"]).to_owned());
+    cluster.wait("the condition", || message().is_some_and(|it| it.contains("example.com/rack")));
+    cluster.label(NODE, "a-2", "example.com/rack", Some("a"));
+    cluster.wait("the label to be found", || message().is_some_and(|it| !it.contains("example.com/rack")));
+}

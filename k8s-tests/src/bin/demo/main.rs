@@ -1,11 +1,16 @@
 //! Rolls out a manifest over simulated GPU nodes, on a real API server.
 
-use std::io::Write;
+mod fleet;
+
+use std::collections::BTreeSet;
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
+use fleet::{Fleet, Jobs};
 use k8s_tests::api::{items, text};
 use k8s_tests::prelude::*;
 use k8s_tests::program::report_failures_plainly;
@@ -16,10 +21,10 @@ struct Options {
     /// A manifest with at least one NodeWright or Skyhook
     file: PathBuf,
     /// NVLink domains
-    #[arg(long, default_value_t = 2)]
+    #[arg(long, default_value_t = 4)]
     racks: usize,
     /// Nodes in each rack
-    #[arg(long, default_value_t = 18)]
+    #[arg(long, default_value_t = 6)]
     rack_size: usize,
     /// Leave the cluster up afterwards, and print its kubeconfig
     #[arg(long)]
@@ -43,12 +48,13 @@ fn demo(options: &Options) -> Result<()> {
     println!("Starting etcd, kube-apiserver and the operator on loopback");
     let cluster = Cluster::start();
     cluster.start_controllers();
-    cluster.kubelet().set_pace(Pace { container: Duration::from_millis(200), reboot: Duration::from_secs(1) });
+    cluster.kubelet().set_pace(Pace { container: Duration::from_millis(100), reboot: Duration::from_secs(1) });
     let operator = cluster.operator().webhooks().env("LOG_LEVEL", "info").start();
 
     let resources = resources_in(&cluster, file)?;
     println!("Adding {} simulated GPU nodes in {} racks", options.racks * options.rack_size, options.racks);
-    add_fleet(&cluster, options, &resources);
+    let mut fleet = Fleet::add(&cluster, options.racks, options.rack_size, &resources);
+    print_plan(&cluster, file);
     print!("{}", apply(&cluster, file, &[])?);
     // A Skyhook is rolled out through its NodeWright twin.
     for name in resources.iter().map(|resource| text(&resource["metadata"]["name"])) {
@@ -58,13 +64,9 @@ fn demo(options: &Options) -> Result<()> {
         print_access(&cluster);
     }
 
-    watch(&cluster, &operator)?;
-    let safety = cluster.safety();
-    let (stages, reboots) = (cluster.kubelet().runs().len(), safety.reboots.values().sum::<usize>());
-    println!(
-        "\nComplete: {stages} stages run, {reboots} reboots, at most {} nodes cordoned at once",
-        safety.most_cordoned
-    );
+    let start = Instant::now();
+    watch(&cluster, &operator, &mut fleet, start)?;
+    print_summary(&cluster, &fleet.jobs, start.elapsed());
     if options.keep {
         print_access(&cluster);
         loop {
@@ -90,38 +92,49 @@ fn resources_in(cluster: &Cluster, file: &Path) -> Result<Vec<Value>> {
     Ok(objects)
 }
 
-/// Nodes take the labels that the manifest selects, each for one of its resources in turn where they disagree.
-/// Every other node runs a pod for the drain to evict.
-fn add_fleet(cluster: &Cluster, options: &Options, resources: &[Value]) {
-    for index in 0..options.racks * options.rack_size {
-        let rack = format!("rack-{}", index / options.rack_size);
-        let node = GpuNode::new(&format!("{rack}-gpu-{:02}", index % options.rack_size)).rack(&rack);
-        let node = resources.iter().cycle().skip(index).take(resources.len()).fold(node, GpuNode::selected_by);
-        // A label that Kubernetes refuses is the manifest's fault, and applying the manifest will say so.
-        if !cluster.dry_run(&node.0).is_ok() {
-            return;
-        }
-        let name = cluster.add_node(node);
-        if index % 2 == 0 {
-            let server = Workload::new(&format!("inference-{index}"), &name).label("app", "inference").gpus(4);
-            cluster.add_workload(server.shutdown(Duration::from_millis(500)));
-        }
+/// A manifest that has no plan is about to be refused, with its cause.
+fn print_plan(cluster: &Cluster, file: &Path) {
+    let plan = run(cluster.command(binary("kubectl-nodewright")).args(["plan", "--filename"]).arg(file));
+    if plan.code == 0 {
+        println!("\n$ kubectl nodewright plan -f {}\n{}", file.display(), plan.stdout);
     }
 }
 
-fn watch(cluster: &Cluster, operator: &Operator) -> Result<()> {
+/// A terminal gets the plugin's live view. Anything else gets a line for each turn that a rack takes.
+fn watch(cluster: &Cluster, operator: &Operator, fleet: &mut Fleet, start: Instant) -> Result<()> {
+    let is_terminal = std::io::stdout().is_terminal();
     let mut command = cluster.command(binary("kubectl-nodewright"));
-    command.args(["status", "--watch", "--until-complete"]).stdout(Stdio::inherit()).stderr(Stdio::inherit());
+    command.args(["status", "--watch", "--until-complete"]).stderr(Stdio::inherit());
+    command.stdout(if is_terminal { Stdio::inherit() } else { Stdio::null() });
     command.envs(std::env::vars_os().filter(|(name, _)| ["TERM", "NO_COLOR"].iter().any(|kept| name == kept)));
     let mut plugin = command.spawn().context("start the plugin")?;
     while operator.is_running() {
-        if let Some(exit) = plugin.try_wait()? {
+        let exit = plugin.try_wait()?;
+        for news in fleet.tick().iter().filter(|_| !is_terminal) {
+            println!("{:>4}s  {news}", start.elapsed().as_secs());
+        }
+        if let Some(exit) = exit {
             ensure!(exit.success(), "the rollout did not complete");
             return Ok(());
         }
-        std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep(Duration::from_millis(250));
     }
     bail!("the operator exited:\n{}", k8s_tests::process::tail(&operator.log(), 20));
+}
+
+/// From what the API server recorded, and not from what the operator says.
+fn print_summary(cluster: &Cluster, Jobs { started, finished, killed }: &Jobs, took: Duration) {
+    let changed: BTreeSet<_> = cluster.kubelet().runs().into_iter().map(|run| run.node).collect();
+    let reboots: usize = cluster.safety().reboots.values().sum();
+    let evictions = cluster.audit().iter().filter(|it| it.resource == "pods/eviction" && it.code < 300).count();
+    let (nodes, seconds) = (changed.len(), took.as_secs());
+    println!("\nComplete: {nodes} nodes patched in {seconds} s, with {reboots} reboots and {evictions} evictions");
+    if *started > 0 {
+        println!(
+            "Jobs:     {killed} killed, {finished} ran to their end, {} still running",
+            started - finished - killed
+        );
+    }
 }
 
 fn print_access(cluster: &Cluster) {
