@@ -18,6 +18,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # Read only while a NodeWright has `returnToService.devices`.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list, watch]
   # Created only as twins of legacy objects.
   - apiGroups: [nodewright.nvidia.com]
     resources: [nodewrights, deploymentpolicies]

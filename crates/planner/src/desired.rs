@@ -173,6 +173,11 @@ impl Desired {
         self.spec.return_to_service.as_ref().map_or_else(|| ReturnToService::default().watch(), ReturnToService::watch)
     }
 
+    /// The DRA drivers whose devices must come back. A deletion waits for none.
+    pub(crate) fn drivers(&self) -> &[String] {
+        self.spec.return_to_service.as_ref().filter(|_| !self.deleting).map_or(&[], |rules| &rules.devices)
+    }
+
     /// Why it may start nothing new, anywhere.
     pub(crate) fn halts(&self) -> impl Iterator<Item = Cause> {
         let invalid = self.fault.as_ref().map(|(Fault::Invalid(error) | Fault::Undecodable(error))| error);

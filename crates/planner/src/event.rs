@@ -47,6 +47,7 @@ impl EventKind {
     pub(crate) const INTERRUPTING: Self = Self::on_both("Interrupt", "InterruptNode");
     pub(crate) const BACK_IN_SERVICE: Self = Self::on_node("State", "MarkComplete");
     pub(crate) const UNFIT: Self = Self::on_both("State", "ReturnToServiceTimeout").warning();
+    pub(crate) const NO_DEVICES: Self = Self::on_both("State", "NoDevices").warning();
     pub(crate) const CASUALTY: Self = Self::on_both("State", "Casualty").warning();
     pub(crate) const DRIFTED: Self = Self::on_both("Drifted", "Verify").warning();
     pub(crate) const STOPPED: Self = Self::on_node_wright("State", "RolloutStopped").warning();

@@ -66,6 +66,8 @@ pub enum Cause {
     // A step of its lifecycle waits.
     Takeover,
     Checking,
+    DevicesUnknown { why: Name },
+    NoDeviceApi,
     DomainPreparing,
     Queued,
     Cordoning,
@@ -81,6 +83,7 @@ pub enum Cause {
     NotReady,
     Unfit { reason: Name, timed_out: bool },
     StaticPod { pod: Name },
+    Testing,
     Soaking,
     DomainChanging,
 }
@@ -206,6 +209,8 @@ impl Cause {
             Self::WorkersFirst => ("ControlPlane", Rollout),
             Self::ControlPlaneOut { .. } => ("ControlPlane", Others),
             Self::Checking => ("Checking", Rollout),
+            Self::DevicesUnknown { .. } => ("DevicesUnknown", Others),
+            Self::NoDeviceApi => ("NoDeviceApi", Person),
             Self::Queued => ("Queued", Rollout),
             Self::VolumesAttached => ("VolumesAttached", Others),
             Self::SharedInterrupt => ("SharedInterrupt", Rollout),
@@ -245,6 +250,7 @@ impl Cause {
             Self::NotReady => ("NotReady", Others),
             Self::Unfit { timed_out, .. } => ("ReturnToService", if *timed_out { Person } else { Others }),
             Self::StaticPod { .. } => ("StaticPod", Others),
+            Self::Testing => ("Testing", Rollout),
             Self::Soaking => ("Soaking", Rollout),
         }
     }
@@ -303,6 +309,12 @@ impl fmt::Display for Cause {
             Self::SlotFree => write!(f, "a slot is free, so it starts as soon as the operator acts"),
             Self::Takeover => write!(f, "waiting for work that the Go operator started"),
             Self::Checking => write!(f, "checking whether its packages are in effect already"),
+            Self::DevicesUnknown { why } => write!(f, "returnToService.devices needs the ResourceSlices, but {why}"),
+            Self::NoDeviceApi => write!(
+                f,
+                "returnToService.devices needs ResourceSlices, and this cluster does not serve resource.k8s.io; \
+                 enable DRA or remove the field"
+            ),
             Self::DomainPreparing => write!(f, "waiting for its domain to pass preflight"),
             Self::Queued => write!(f, "idle in the queue, and about to take a slot or be uncordoned"),
             Self::Cordoning => write!(f, "about to drain"),
@@ -320,6 +332,7 @@ impl fmt::Display for Cause {
             Self::Unfit { timed_out: false, .. } => write!(f, "not fit for service yet"),
             Self::Unfit { timed_out: true, .. } => write!(f, "did not return to service in time"),
             Self::StaticPod { pod } => write!(f, "waiting for the control plane's pod {pod} to be Ready"),
+            Self::Testing => write!(f, "its test has yet to pass"),
             Self::Soaking => write!(f, "soaking"),
             Self::DomainChanging => write!(f, "done, and waiting for its domain"),
         }

@@ -97,7 +97,12 @@ impl NodePatch {
             map.with(changes.iter().map(|(key, value)| (key.as_str(), value.as_deref())))
         };
         let conditions = self.conditions.iter().map(|(type_, it)| (type_.as_str(), it.as_ref().map(|it| it.status)));
+        let kept = node.our_maintenance.iter().filter(|type_| !self.conditions.contains_key(*type_));
+        let is_maintenance =
+            |it: &Option<NodeCondition>| it.as_ref().is_some_and(|it| it.reason == keys::MAINTENANCE_REASON);
+        let added = self.conditions.iter().filter(|(_, it)| is_maintenance(it)).map(|(type_, _)| type_);
         NodeView {
+            our_maintenance: kept.chain(added).cloned().collect(),
             labels: with(&node.labels, &self.labels),
             annotations: with(&node.annotations, &self.annotations),
             conditions: node.conditions.with(conditions),

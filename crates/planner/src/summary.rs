@@ -97,6 +97,8 @@ pub struct Lifecycle {
     pub cordon: bool,
     /// When its drain began, until it is back in service.
     pub outage_began: Option<Timestamp>,
+    /// Whether that drain has reached its end.
+    pub(crate) is_drained: bool,
     /// What runs on its host.
     pub activity: Activity,
     /// Whether it will get no further without a fix.
@@ -195,6 +197,7 @@ impl NodeSummary {
                 slot: record.slot.clone().map(Box::new),
                 cordon: stored.cordon,
                 outage_began: record.outage.as_ref().map(|outage| outage.began),
+                is_drained: record.outage.as_ref().is_some_and(|outage| outage.drained),
                 activity: match () {
                     () if record.is_interrupting() => Activity::Interrupt,
                     () if record.is_in_flight() => Activity::Stage,

@@ -31,6 +31,9 @@ pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 /// Kubernetes' taint of a node whose kubelet is silent.
 pub const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
 
+/// The reason of the lifecycle conditions that we set on a Node, such as `MaintenanceInProgress`.
+pub const MAINTENANCE_REASON: &str = "NodeWright";
+
 /// The annotation of a static pod's mirror.
 pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 

@@ -11,7 +11,9 @@ use tokio::{
 };
 
 use super::{
-    Engine, execute,
+    Engine,
+    devices::DeviceWatch,
+    execute,
     queue::{Queue, Reconciled},
     until,
     workloads::ProtectedWatches,
@@ -32,7 +34,7 @@ pub(super) async fn run(engine: &Arc<Engine>) {
     let (mut node_wrights, node_wright_workers) =
         Queue::new(engine, "nodewright", NODE_WRIGHTS_AT_ONCE, reconcile_node_wright);
     let rounds = async {
-        let mut protected = ProtectedWatches::default();
+        let (mut protected, mut devices) = (ProtectedWatches::default(), DeviceWatch::default());
         let mut resync_at = Instant::now();
         loop {
             let started = Instant::now();
@@ -43,6 +45,7 @@ pub(super) async fn run(engine: &Arc<Engine>) {
                     resync_at = started + engine.settings.resync_interval.unsigned_abs();
                 }
                 protected.follow(engine, cache.world());
+                devices.follow(engine, cache.world_mut());
                 let (due, allocate_at) = cache.dispatch(Timestamp::now());
                 let world = cache.world();
                 if !due.nodes.is_empty() {

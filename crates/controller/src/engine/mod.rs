@@ -1,5 +1,6 @@
 //! The rollout engine. Watches feed the planner's [`Cache`], and whatever that says is due gets reconciled.
 
+mod devices;
 mod dispatch;
 mod events;
 mod execute;

@@ -32,7 +32,7 @@ const CACHE_TRIES: usize = 2;
 const CACHE_FROM_NODES: usize = 50;
 
 /// A watch that ends when this is dropped.
-struct Running(JoinHandle<()>);
+pub(super) struct Running(pub JoinHandle<()>);
 
 impl Running {
     fn start(

@@ -4,20 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use k8s_openapi::{api::policy::v1::PodDisruptionBudget, apimachinery::pkg::apis::meta::v1::LabelSelector};
-use nodewright_types::{Stage, agent_protocol::PREFLIGHT, keys, selector};
+use nodewright_types::{Stage, keys, selector};
 
 use super::outcome::{BlockingPod, Forecast, NodeForecast};
 use crate::{
     cache::Cache,
     hold::{BlockerReason, Cause},
     node::{Eviction, NewPod},
-    observed::{Container, ContainerState, Name, NodeView, PackageAnnotation, PackagePod, Workload},
+    observed::{Container, ContainerState, Name, NodeView, PackageAnnotation, PackagePod, PodPurpose, Workload},
     pods::stages_from,
     reconcile::{ApiError, Reconcile, Reply, Request, Response, Step},
     record::Phase,
     report::CompartmentTally,
     summary::{Activity, NodeSummary},
     work,
+    world::Devices,
 };
 
 /// A PodDisruptionBudget that allows no eviction at present.
@@ -74,6 +75,7 @@ impl<'a> Cluster<'a> {
             }
         }
         protected.into_iter().for_each(|(query, pods)| world.list_protected(&query, pods));
+        world.devices = Devices::Assumed;
         let mut workloads = BTreeMap::<_, Vec<_>>::new();
         pods.into_iter().for_each(|pod| workloads.entry(pod.node.clone()).or_default().push(pod));
         let (alarms, watched, wave) = Default::default();
@@ -253,7 +255,7 @@ impl<'a> Cluster<'a> {
         let has_run = !running.is_empty();
         for mut pod in running {
             let stages: Vec<Stage> = stages_from(pod.stage).iter().copied().filter(|it| !pod.has_passed(*it)).collect();
-            if pod.run.is_some() && !stages.is_empty() && !pod.is_preflight {
+            if pod.run.is_some() && !stages.is_empty() && pod.purpose == PodPurpose::Change {
                 self.ran(&pod.node_wright, node).stages.entry(pod.package.clone()).or_default().extend(stages);
             }
             pod.containers.iter_mut().for_each(|container| container.state = ContainerState::Passed(Some(self.now)));
@@ -345,7 +347,7 @@ fn created(NewPod { run, pod }: &NewPod, node: &Name, now: Timestamp) -> Package
         package: package.name,
         version: package.version,
         stage: package.stage,
-        is_preflight: pod.metadata.labels.iter().any(|it| it.get(keys::STAGE).is_some_and(|it| it == PREFLIGHT)),
+        purpose: PodPurpose::of(pod.metadata.labels.as_ref().and_then(|it| it.get(keys::STAGE)).map(String::as_str)),
         run: Some(*run),
         containers: containers.map(|it| Container { name: it.name.clone(), state: ContainerState::Waiting }).collect(),
         ..PackagePod::default()

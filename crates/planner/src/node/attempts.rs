@@ -102,7 +102,8 @@ fn fail(cx: &Context, run: &mut Run, subject: Subject, failure: Failure, is_fina
     let pod_kept = cx.pod_of(run).is_some_and(|pod| pod.has_started() && !pod.terminating && !pod.disrupted);
     run.failures = run.failures.saturating_add(1);
     run.attempt = run.attempt.wrapping_add(1);
-    run.state = if is_final || run.failures > cx.world.settings.backoff_limit {
+    // A device that fails one test in four is not fit to serve.
+    run.state = if is_final || subject.purpose == Purpose::Test || run.failures > cx.world.settings.backoff_limit {
         cx.event(plan, EventKind::GAVE_UP, &format!("{name}: stage {stage} failed: {cause}"));
         RunState::GaveUp { at: cx.now, pod_kept }
     } else {
@@ -186,6 +187,7 @@ pub(super) fn tend_pods(cx: &Context, stored: &mut StoredState, plan: &mut NodeP
     }
 }
 
-fn describe(cx: &Context, Subject { package, version, .. }: Subject) -> String {
-    format!("package [{package}:{version}] of [nodewright:{}] on node [{}]", cx.desired.name, cx.node.name)
+fn describe(cx: &Context, Subject { package, version, purpose, .. }: Subject) -> String {
+    let what = if purpose == Purpose::Test { package.to_owned() } else { format!("package [{package}:{version}]") };
+    format!("{what} of [nodewright:{}] on node [{}]", cx.desired.name, cx.node.name)
 }

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Taint;
 use nodewright_types::{keys, taint};
 
-use super::{context::Context, health, sharing};
+use super::{context::Context, sharing};
 use crate::{
     hold::{Cause, Hold},
     observed::{Name, Workload},
@@ -12,7 +12,7 @@ use crate::{
     summary::{Activity, NodeSummary},
     time,
     work::Need,
-    world::Rollout,
+    world::{Devices, Rollout},
 };
 
 /// How long drains wait for a cordon of their batch that is slow to come.
@@ -102,6 +102,14 @@ pub(super) fn protected_pods_are_listed(cx: &Context) -> Gate {
     open_if(cx.world.knows_protected(cx.rollout), Cause::ProtectedPodsUnknown)
 }
 
+/// A node whose devices were not counted before the change could return with any number.
+pub(super) fn devices_are_listed(cx: &Context) -> Gate {
+    match &cx.world.devices {
+        Devices::Unknown(cause) if !cx.desired.drivers().is_empty() => Err(cause.clone().into()),
+        _ => Ok(()),
+    }
+}
+
 /// By the watch of protected pods, which also covers the rest of its domain. An empty new node is no part of their job.
 pub(super) fn no_protected_pod_is_known(cx: &Context, stored: &StoredState) -> Gate {
     protected_pods_are_listed(cx)?;
@@ -157,12 +165,19 @@ pub(super) fn domain_is_done(cx: &Context, stored: &StoredState) -> Gate {
     open_if(cx.rollout.changing_beside(&cx.node.name, &cx.summary(stored)).is_empty(), Cause::DomainChanging)
 }
 
+/// A node that has never been well in this change is held to nothing: its network may wait for our taint to go. One
+/// that we drained in service is never handed back sick.
+pub(super) fn is_excused(cx: &Context, stored: &StoredState) -> bool {
+    let was_serving = stored.cordon && !cx.world.settings.is_behind_taint(cx.node);
+    stored.record.change.as_ref().is_some_and(|change| change.excused) && !was_serving && !cx.node.is_silent()
+}
+
 /// An uncordon would cancel another operator's repair. A deletion always finishes, so it alone lets go of any node.
 pub(super) fn may_uncordon(cx: &Context, stored: &StoredState) -> Gate {
     match cx.world.settings.claim_on(cx.node) {
         _ if cx.desired.deleting => Ok(()),
         Some(mark) => Err(Cause::Claimed { mark: mark.into() }.into()),
-        None => open_if(cx.node.is_ready() || health::is_excused(cx, stored), Cause::NotReady),
+        None => open_if(cx.node.is_ready() || is_excused(cx, stored), Cause::NotReady),
     }
 }
 

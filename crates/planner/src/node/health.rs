@@ -2,11 +2,10 @@
 
 use nodewright_types::{ReturnToService, quantity, text};
 
-use super::{context::Context, plan::NodePlan};
+use super::{context::Context, gates, plan::NodePlan, test};
 use crate::{
     event::EventKind,
     hold::{Cause, Hold},
-    observed::NodeView,
     record::{Record, Verification},
     stored::StoredState,
     time,
@@ -27,22 +26,34 @@ pub(super) fn remember_allocatable(cx: &Context, stored: &mut StoredState, work:
         let amount = cx.node.allocatable.get(resource).filter(|amount| *amount != "0");
         record.allocatable.extend(amount.map(|amount| (resource.clone(), amount.to_owned())));
     }
+    for driver in cx.desired.drivers() {
+        let count = cx.world.devices.count(&cx.node.name, driver, None).filter(|count| *count > 0);
+        record.allocatable.extend(count.map(|count| (driver_key(driver), count.to_string())));
+    }
 }
 
-/// A node that has never been well in this change is held to nothing: its network may wait for our taint to go. One
-/// that we drained in service is never handed back sick.
-pub(super) fn is_excused(cx: &Context, stored: &StoredState) -> bool {
-    let was_serving = stored.cordon && !cx.world.settings.is_behind_taint(cx.node);
-    stored.record.change.as_ref().is_some_and(|change| change.excused) && !was_serving && !cx.node.is_silent()
+/// No resource's name has a colon.
+fn driver_key(driver: &str) -> String {
+    format!("dra:{driver}")
 }
 
-/// Holds until the node has met `returnToService` for its whole soak.
+/// A node that had no devices is not held for any, which a mistyped driver would otherwise hide.
+pub(super) fn note_missing_drivers(cx: &Context, stored: &StoredState, plan: &mut NodePlan) {
+    let is_missing = |driver: &&String| cx.world.devices.count(&cx.node.name, driver, None) == Some(0);
+    for driver in cx.desired.drivers().iter().filter(is_missing).filter(|_| stored.record.is_changing()) {
+        let note = format!("node [{}] returns to service with no device of the driver {driver}", cx.node.name);
+        cx.event(plan, EventKind::NO_DEVICES, &note);
+    }
+}
+
+/// Holds until the node has met `returnToService` for its whole soak, and has passed its test.
 pub(super) fn verify(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan) -> Result<(), Hold> {
     let (now, rules) = (cx.now, cx.desired.spec.return_to_service.clone().unwrap_or_default());
-    if is_excused(cx, stored) {
+    if gates::is_excused(cx, stored) {
         return Ok(());
     }
-    let unfit = unfit(cx.node, &rules, &stored.record);
+    gates::devices_are_listed(cx)?;
+    let unfit = unfit(cx, &rules, &stored.record);
     let progress = stored.record.verification.get_or_insert(Verification { since: now, ..Verification::default() });
     let deadline = rules.timeout().map(|timeout| time::after(progress.since, timeout));
     let is_late = deadline.is_some_and(|deadline| deadline <= now);
@@ -51,6 +62,7 @@ pub(super) fn verify(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan
     let Some(reason) = unfit else {
         let since = *progress.fit_since.get_or_insert(now);
         let until = time::after(since, rules.soak());
+        test::pass(cx, stored, plan)?;
         return if until <= now { Ok(()) } else { Err(Hold { since: Some(since), ..Cause::Soaking.until(until) }) };
     };
     progress.fit_since = None;
@@ -62,16 +74,25 @@ pub(super) fn verify(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan
 }
 
 /// Why the node may not serve yet.
-fn unfit(node: &NodeView, rules: &ReturnToService, record: &Record) -> Option<String> {
+fn unfit(cx: &Context, rules: &ReturnToService, record: &Record) -> Option<String> {
+    let (node, booted_at) = (cx.node, record.change.as_ref().and_then(|change| change.booted_at));
+    let amounts_before = record.outage.as_ref().map_or(&record.allocatable, |it| &it.allocatable);
     let short = rules.allocatable.iter().filter_map(|resource| {
-        let before = record.outage.as_ref().map_or(&record.allocatable, |it| &it.allocatable).get(resource)?;
+        let before = amounts_before.get(resource)?;
         let now = node.allocatable.get(resource).unwrap_or("0");
         let is_short = quantity::parse(now).unwrap_or_default() < quantity::parse(before).unwrap_or_default();
         is_short.then(|| format!("allocatable {resource} is {now}, and was {before} before the change"))
     });
+    // A kubelet deletes its node's slices as it starts, but that may be seen later than its new boot ID.
+    let began = record.outage.as_ref().map(|outage| time::whole_seconds(outage.began));
+    let since = began.filter(|_| booted_at >= began);
+    let missing = rules.devices.iter().filter_map(|driver| {
+        let before: usize = amounts_before.get(&driver_key(driver))?.parse().ok()?;
+        let now = cx.world.devices.count(&node.name, driver, since)?;
+        (now < before).then(|| format!("the driver {driver} has {now} device(s), and had {before} before the change"))
+    });
     let unmet = rules.conditions.iter().filter_map(|required| {
         let status = node.conditions.get(&required.type_).unwrap_or("absent");
-        let booted_at = record.change.as_ref().and_then(|change| change.booted_at);
         let is_stale = required.since_boot != Some(false) && node.reported_at(&required.type_) < booted_at;
         match () {
             () if status != required.status => {
@@ -83,6 +104,6 @@ fn unfit(node: &NodeView, rules: &ReturnToService, record: &Record) -> Option<St
     let not_ready = node
         .ailment()
         .map(|_| if node.is_ready() { "the node is short of disk" } else { "the node is not Ready" }.to_owned());
-    let reasons: Vec<_> = not_ready.into_iter().chain(short).chain(unmet).collect();
+    let reasons: Vec<_> = not_ready.into_iter().chain(short).chain(missing).chain(unmet).collect();
     (!reasons.is_empty()).then(|| text::safe(&reasons.join("; "), 600))
 }

@@ -5,7 +5,7 @@ use super::{
     context::Context,
     emptiness, gates, health, history, interrupt, marks, outage, phases,
     plan::{NodePlan, Timing},
-    preflight, reboots, sharing, slot, stages,
+    preflight, reboots, sharing, slot, stages, test,
 };
 use crate::{
     event::Event,
@@ -51,6 +51,7 @@ fn advance(
     stages::drop_stale(cx, &mut stored, &work);
     interrupt::drop_stale(cx, &mut stored, &work);
     preflight::follow(cx, &mut stored, &work, plan);
+    test::follow(cx, &mut stored, &work, plan);
     slot::answer_grant(cx, &mut stored);
     health::remember_allocatable(cx, &mut stored, &work);
     casualty::judge(cx, &mut stored, before, plan);

@@ -14,6 +14,7 @@ mod gates;
 mod health;
 mod history;
 mod interrupt;
+mod maintenance;
 mod marks;
 mod member;
 mod outage;
@@ -25,6 +26,7 @@ mod retry;
 mod sharing;
 mod slot;
 mod stages;
+mod test;
 
 use std::collections::BTreeSet;
 
@@ -65,6 +67,7 @@ pub(crate) fn plan(world: &World, name: &str, workloads: Option<&[Workload]>, no
     marks::let_auto_taint_give_way(world, node, &outage, &mut draft, &mut plan);
     marks::label_across_node_wrights(node, &outage, &mut draft, now);
     guard_against_scale_down(&mut draft, outage.members().any(|(_, summary)| summary.lifecycle.cordon));
+    maintenance::publish(node, &outage, &mut draft);
     marks::stay_touched(node, &mut draft);
 
     let is_ownerless = |name: &str| outage.members().all(|(rollout, _)| rollout.name() != name);

@@ -88,6 +88,7 @@ fn preparing(cx: &Context, work: &Work, stored: &mut StoredState, plan: &mut Nod
         return Ok(Stays);
     }
     checks::have_answered_before_install(cx, stored)?;
+    gates::devices_are_listed(cx)?;
     if !stored.record.has_drain_slot() {
         stored.change();
         return Ok(Moved);
@@ -120,6 +121,7 @@ fn waiting(cx: &Context, work: &Work, stored: &mut StoredState, plan: &mut NodeP
     gates::cordon_is_stored(cx, stored)?;
     let Some(workloads) = drain::look_at_pods(cx, plan)? else { return Ok(Stays) };
     if stored.record.outage.is_none() {
+        gates::devices_are_listed(cx)?;
         if !slot::count_again(cx, stored, workloads)? {
             return Ok(Moved);
         }
@@ -141,7 +143,7 @@ fn draining(cx: &Context, work: &Work, stored: &mut StoredState, plan: &mut Node
             Ok(None) => return Ok(Stays),
             Ok(Some(workloads)) => {
                 drain::evict(cx, stored, workloads, plan)?;
-                stored.change();
+                stored.end_drain();
                 return Ok(Moved);
             }
             Err(_) => {}
@@ -199,7 +201,7 @@ fn verifying(cx: &Context, work: &Work, stored: &mut StoredState, plan: &mut Nod
         gates::deletion_may_leave(cx, stored).inspect_err(|_| plan.wake_by(time::after(cx.now, DELETION_RECHECK)))?;
     } else if stored.record.outage.is_some() || stored.record.is_changing() {
         health::verify(cx, stored, plan)?;
-        if cx.node.is_control_plane() && !health::is_excused(cx, stored) {
+        if cx.node.is_control_plane() && !gates::is_excused(cx, stored) {
             let Some(workloads) = cx.workloads.or_else(|| cx.fresh_workloads(plan)) else { return Ok(Stays) };
             gates::static_pods_are_ready(workloads).inspect_err(|_| plan.watches_workloads = true)?;
         }
@@ -211,6 +213,7 @@ fn verifying(cx: &Context, work: &Work, stored: &mut StoredState, plan: &mut Nod
     if stored.record.outage.is_some() {
         cx.event(plan, EventKind::BACK_IN_SERVICE, &format!("NodeWright [{}] complete.", cx.desired.name));
     }
+    health::note_missing_drivers(cx, stored, plan);
     stored.return_to_service();
     slot::stamp_ending(cx, stored);
     Ok(Moved)

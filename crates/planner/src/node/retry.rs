@@ -29,6 +29,9 @@ pub fn retry(node: &NodeView, desired: &Desired) -> Result<Option<(NodePatch, Ve
     if stored.record.preflight.take_if(|it| it.run.failures > 0).is_some() {
         failures.push("preflight".to_owned());
     }
+    if stored.record.test.take_if(|run| run.failures > 0).is_some() {
+        failures.push("test".to_owned());
+    }
     if stored.record.verification.take_if(|it| it.timed_out).is_some() {
         failures.push("return to service".to_owned());
     }

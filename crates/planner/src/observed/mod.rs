@@ -3,6 +3,7 @@
 mod node;
 mod node_wright;
 mod package_pod;
+mod resource_slice;
 mod strings;
 mod workload;
 
@@ -15,7 +16,10 @@ use serde::{Deserialize, Deserializer};
 pub use node::NodeView;
 pub(crate) use node::owner_of;
 pub use node_wright::{NodeWrightView, PolicyView, StoredStatus, status_digest};
-pub use package_pod::{ATTEMPT_LABEL, Container, ContainerState, PackageAnnotation, PackagePod, RUN_LABEL, Trouble};
+pub use package_pod::{
+    ATTEMPT_LABEL, Container, ContainerState, PackageAnnotation, PackagePod, PodPurpose, RUN_LABEL, Trouble,
+};
+pub use resource_slice::ResourceSlice;
 pub(crate) use strings::Interner;
 pub use strings::StringMap;
 pub use workload::Workload;
@@ -127,6 +131,7 @@ struct Condition {
     #[serde(rename = "type")]
     type_: String,
     status: String,
+    reason: String,
     last_heartbeat_time: Option<Timestamp>,
     last_transition_time: Option<Timestamp>,
 }

@@ -47,6 +47,8 @@ pub struct NodeView {
     pub allocatable: StringMap,
     /// Each condition's status, by type.
     pub conditions: StringMap,
+    /// The types of the lifecycle conditions that we set. Others may set them too.
+    pub our_maintenance: Vec<String>,
     /// Not on the wire: whether work of the operator before us runs here, or is not known yet. Nothing may overtake it.
     pub takeover_pending: bool,
 }
@@ -178,7 +180,9 @@ impl From<Wire> for NodeView {
             status.conditions.iter().filter(is_kept).filter_map(|it| {
                 Some((it.type_.as_str().into(), it.last_heartbeat_time.max(it.last_transition_time)?))
             });
+        let ours = status.conditions.iter().filter(|it| it.reason == keys::MAINTENANCE_REASON);
         Self {
+            our_maintenance: ours.map(|it| it.type_.clone()).collect(),
             reported: reported.collect(),
             deleting: metadata.deletion_timestamp.is_some(),
             host: names::digest(&[&status.node_info.machine_id, &status.node_info.system_uuid]),

@@ -3,14 +3,14 @@
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use nodewright_types::{
-    Stage,
+    NodeTest, Stage,
     agent_protocol::{NO_UPGRADE_STEPS, PREFLIGHT, VERIFY, exit},
     keys::{self, Prefix},
     names, text,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Name, StringMap, View};
+use super::{Name, StringMap, View};
 
 /// Pod label: its run's ID.
 pub const RUN_LABEL: &str = "nodewright.nvidia.com/run";
@@ -50,8 +50,7 @@ pub struct PackagePod {
     pub version: String,
     /// The first stage that it runs.
     pub stage: Stage,
-    /// Whether it only looks at the packages, and changes nothing on the host.
-    pub is_preflight: bool,
+    pub purpose: PodPurpose,
     /// What a `verify` check said, if it ran and failed.
     pub not_in_effect: Option<String>,
     /// Whether the agent found no step for its upgrade stage.
@@ -66,6 +65,37 @@ pub struct PackagePod {
     pub ended: Option<String>,
     /// In the order that they run.
     pub containers: Box<[Container]>,
+}
+
+/// What a package Pod is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PodPurpose {
+    /// Stages or an interrupt.
+    #[default]
+    Change,
+    /// The check that the packages can start at all.
+    Preflight,
+    /// The checks that a package is in effect.
+    Verify,
+    /// `returnToService.test`.
+    Test,
+}
+
+impl PodPurpose {
+    /// By its `stage` label.
+    pub(crate) fn of(label: Option<&str>) -> Self {
+        match label {
+            Some(PREFLIGHT) => Self::Preflight,
+            Some(VERIFY) => Self::Verify,
+            Some(NodeTest::STAGE) => Self::Test,
+            _ => Self::Change,
+        }
+    }
+
+    /// Whether nothing has to wait for such a Pod to end.
+    pub fn only_looks(self) -> bool {
+        matches!(self, Self::Preflight | Self::Verify)
+    }
 }
 
 /// One of a package Pod's own containers.
@@ -113,9 +143,9 @@ impl PackagePod {
         self.ended.is_some() || self.has_succeeded() || self.containers.iter().any(stopped)
     }
 
-    /// Whether it may be changing the host.
+    /// Whether it may be changing or testing the host.
     pub fn is_at_work(&self) -> bool {
-        !self.is_preflight && !self.is_finished()
+        !self.purpose.only_looks() && !self.is_finished()
     }
 
     /// Whether its last container passed.
@@ -211,6 +241,16 @@ struct Status {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
+struct Condition {
+    #[serde(rename = "type")]
+    type_: String,
+    status: String,
+    reason: String,
+    message: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct ContainerStatus {
     name: String,
     state: States,
@@ -286,21 +326,27 @@ impl From<Wire> for PackagePod {
 
         // Sidecars that admission injects say nothing about the package.
         let stem = format!("{}-", package.name);
-        let is_preflight = metadata.labels.get(keys::STAGE) == Some(PREFLIGHT);
+        let purpose = PodPurpose::of(metadata.labels.get(keys::STAGE));
         let of_any_package = [names::init_container(""), names::inspection_container("", PREFLIGHT)];
-        let ours = |it: &Named| match is_preflight {
-            true => of_any_package.iter().any(|ending| it.name.ends_with(ending)),
-            false => it.name.starts_with(&stem) || it.name == names::INTERRUPT_CONTAINER,
+        let ours = |it: &Named| match purpose {
+            PodPurpose::Preflight => of_any_package.iter().any(|ending| it.name.ends_with(ending)),
+            PodPurpose::Test => it.name == NodeTest::STAGE,
+            _ => it.name.starts_with(&stem) || it.name == names::INTERRUPT_CONTAINER,
+        };
+        let unscheduled = status.conditions.iter().find(|it| it.type_ == "PodScheduled" && it.status == "False");
+        let unstarted = || {
+            unscheduled
+                .map_or(ContainerState::Waiting, |it| ContainerState::CannotStart(describe(&it.reason, &it.message)))
         };
         let statuses = || status.init_container_statuses.iter().chain(&status.container_statuses);
         let containers =
             spec.init_containers.into_iter().chain(spec.containers).filter(ours).map(|Named { name, resources }| {
                 let state = statuses()
                     .find(|it| it.name == name)
-                    .map_or(ContainerState::Waiting, |it| it.to_state(resources.limits.get("memory")));
+                    .map_or_else(unstarted, |it| it.to_state(resources.limits.get("memory")));
                 Container { name, state }
             });
-        let is_check = metadata.labels.get(keys::STAGE) == Some(VERIFY);
+        let is_check = purpose == PodPurpose::Verify;
         let checks = statuses().filter(|it| is_check && it.name == names::inspection_container(&package.name, VERIFY));
         let not_in_effect = checks
             .filter_map(|it| it.state.terminated.as_ref())
@@ -311,13 +357,14 @@ impl From<Wire> for PackagePod {
             name: metadata.name.into(),
             uid: metadata.uid,
             resource_version: metadata.resource_version,
-            node: spec.node_name,
+            // A test has no `nodeName` until the scheduler has bound it.
+            node: metadata.annotations.get(keys::NODE).map_or(spec.node_name, Name::from),
             created: metadata.creation_timestamp.unwrap_or_default(),
             node_wright: package.node_wright,
             package: package.name,
             version: package.version,
             stage: package.stage,
-            is_preflight: is_preflight || is_check,
+            purpose,
             not_in_effect,
             lacks_upgrade_steps: statuses()
                 .filter_map(|it| it.state.terminated.as_ref())

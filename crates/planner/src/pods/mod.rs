@@ -2,6 +2,7 @@
 
 mod metadata;
 mod preflight;
+mod test;
 
 use k8s_openapi::api::core::v1::{
     ConfigMapVolumeSource, Container, EnvVar, HostPathVolumeSource, LocalObjectReference, Pod, PodSpec,
@@ -15,7 +16,7 @@ use nodewright_types::{
 };
 use serde_json::json;
 
-pub(crate) use self::preflight::preflight_pod;
+pub(crate) use self::{preflight::preflight_pod, test::test_pod};
 use crate::{
     desired::{Desired, toleration_of_key},
     observed::{ATTEMPT_LABEL, NodeView, PackageAnnotation, RUN_LABEL},
@@ -136,7 +137,7 @@ impl PodContext<'_> {
         // The kubelet evicts jobs to make room for a critical pod, and a pod that only looks must cost none.
         let changes_host = purpose == stage.as_str();
         let main = containers.pop();
-        let mut metadata = self.metadata(run, stage, purpose);
+        let mut metadata = object_meta(self.desired, &self.node.name, run, purpose, &self.annotation(stage));
         let host = HostPathVolumeSource { path: "/".to_owned(), type_: None };
         let mut volumes =
             vec![Volume { name: names::ROOT_VOLUME.to_owned(), host_path: Some(host), ..Volume::default() }];
@@ -145,74 +146,32 @@ impl PodContext<'_> {
             volumes.push(metadata::volume());
             volumes.extend(self.config_volume(names::CONFIG_VOLUME));
         }
-        // With no time limit, so that the Pod outlasts a slow reboot.
-        let outages =
-            [keys::NOT_READY_TAINT, keys::UNREACHABLE_TAINT].map(|key| toleration_of_key(key, Some("NoExecute")));
         let spec = PodSpec {
             node_name: Some(self.node.name.to_string()),
             host_pid: Some(true),
             host_network: Some(true),
-            restart_policy: Some("Never".to_owned()),
-            automount_service_account_token: Some(false),
             priority_class_name: self.desired.settings.package_priority_class.clone().filter(|_| changes_host),
-            enable_service_links: Some(false),
-            image_pull_secrets: self
-                .desired
-                .settings
-                .image_pull_secret
-                .clone()
-                .map(|name| vec![LocalObjectReference { name }]),
             termination_grace_period_seconds: if stage.is_interrupt() {
                 None
             } else {
                 self.package.graceful_shutdown_seconds()
             },
-            tolerations: Some(self.desired.tolerations.iter().cloned().chain(outages).collect()),
             init_containers: Some(containers).filter(|it| !it.is_empty()),
             containers: main.into_iter().collect(),
             volumes: Some(volumes),
-            ..PodSpec::default()
+            ..common_spec(self.desired)
         };
         Pod { metadata, spec: Some(spec), status: None }
     }
 
-    fn metadata(&self, run: &Run, stage: Stage, purpose: &str) -> ObjectMeta {
-        let Self { desired, name: package, .. } = *self;
-        let (version, node) = (self.package.version.as_str(), &*self.node.name);
-        let labels = [
-            (keys::NAME, desired.name.to_string()),
-            (keys::PACKAGE, names::package_label(package, version)),
-            (keys::STAGE, purpose.to_owned()),
-            (keys::NODE, names::node_label(node)),
-            (keys::GENERATION, desired.generation.to_string()),
-            (RUN_LABEL, run.id.to_string()),
-            (ATTEMPT_LABEL, run.attempt.to_string()),
-        ];
-        let interrupt = stage.is_interrupt().then(|| (keys::INTERRUPT, keys::INTERRUPT_VALUE.to_owned()));
-        let annotation = PackageAnnotation {
-            name: package.to_owned(),
-            version: version.to_owned(),
-            node_wright: desired.name.to_string(),
+    fn annotation(&self, stage: Stage) -> PackageAnnotation {
+        PackageAnnotation {
+            name: self.name.to_owned(),
+            version: self.package.version.clone(),
+            node_wright: self.desired.name.to_string(),
             stage,
             image: self.package.repository().to_owned(),
             container_sha: self.package.digest().unwrap_or_default().to_owned(),
-        };
-        let name = names::PodName {
-            resource: &desired.name,
-            package,
-            version,
-            stage: purpose,
-            node,
-            run: run.id,
-            attempt: run.attempt,
-        };
-        ObjectMeta {
-            name: Some(names::pod(&name)),
-            namespace: Some(self.desired.settings.namespace.clone()),
-            labels: Some(labels.into_iter().chain(interrupt).map(|(key, value)| (key.to_owned(), value)).collect()),
-            annotations: serde_json::to_string(&annotation).ok().map(|json| [(keys::PACKAGE.to_owned(), json)].into()),
-            owner_references: Some(vec![desired.owner_reference()]),
-            ..ObjectMeta::default()
         }
     }
 
@@ -266,6 +225,50 @@ impl PodContext<'_> {
         let Self { desired, name, package, .. } = self;
         let (uid, number) = self.inherited_copy.map_or((&desired.uid, copy), |it| (&it.uid, it.generation));
         agent::copy_dir(&desired.settings.copy_dir_root, &desired.name, name, &package.version, uid, number)
+    }
+}
+
+fn common_spec(desired: &Desired) -> PodSpec {
+    // With no time limit, so that the Pod outlasts a slow reboot.
+    let outages = [keys::NOT_READY_TAINT, keys::UNREACHABLE_TAINT].map(|key| toleration_of_key(key, Some("NoExecute")));
+    PodSpec {
+        restart_policy: Some("Never".to_owned()),
+        automount_service_account_token: Some(false),
+        enable_service_links: Some(false),
+        image_pull_secrets: desired.settings.image_pull_secret.clone().map(|name| vec![LocalObjectReference { name }]),
+        tolerations: Some(desired.tolerations.iter().cloned().chain(outages).collect()),
+        ..PodSpec::default()
+    }
+}
+
+fn object_meta(desired: &Desired, node: &str, run: &Run, purpose: &str, about: &PackageAnnotation) -> ObjectMeta {
+    let (package, version) = (about.name.as_str(), about.version.as_str());
+    let labels = [
+        (keys::NAME, desired.name.to_string()),
+        (keys::PACKAGE, names::package_label(package, version)),
+        (keys::STAGE, purpose.to_owned()),
+        (keys::NODE, names::node_label(node)),
+        (keys::GENERATION, desired.generation.to_string()),
+        (RUN_LABEL, run.id.to_string()),
+        (ATTEMPT_LABEL, run.attempt.to_string()),
+    ];
+    let interrupt = about.stage.is_interrupt().then(|| (keys::INTERRUPT, keys::INTERRUPT_VALUE.to_owned()));
+    let name = names::PodName {
+        resource: &desired.name,
+        package,
+        version,
+        stage: purpose,
+        node,
+        run: run.id,
+        attempt: run.attempt,
+    };
+    ObjectMeta {
+        name: Some(names::pod(&name)),
+        namespace: Some(desired.settings.namespace.clone()),
+        labels: Some(labels.into_iter().chain(interrupt).map(|(key, value)| (key.to_owned(), value)).collect()),
+        annotations: serde_json::to_string(about).ok().map(|json| [(keys::PACKAGE.to_owned(), json)].into()),
+        owner_references: Some(vec![desired.owner_reference()]),
+        ..ObjectMeta::default()
     }
 }
 

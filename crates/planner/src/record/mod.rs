@@ -13,6 +13,7 @@ mod run;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use nodewright_types::NodeTest;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use self::format::stored;
@@ -86,12 +87,17 @@ stored! {
         pub change: Option<Change>,
         /// How that change went wrong.
         pub casualty: Option<Casualty>,
-        /// Ahead of a change, the last amount above zero of each resource that must be back after it.
+        /// Ahead of a change, the last amount above zero of each resource that must be back after it. A DRA driver's
+        /// devices are under `dra:<driver>`.
         pub allocatable: BTreeMap<String, String>,
         /// Its part in the node's outage.
         pub outage: Option<Membership>,
         /// The progress of [`Phase::Verifying`].
         pub verification: Option<Verification>,
+        /// The test of `returnToService`, until it has passed.
+        pub test: Option<Run>,
+        /// The inputs for which it has passed in this outage.
+        pub tested: String,
         /// The interrupt under way.
         pub interrupt: Option<InterruptRun>,
         /// The wait for work that the Go operator had under way.
@@ -134,6 +140,8 @@ stored! {
         pub began: Timestamp,
         /// What the node had before.
         pub allocatable: BTreeMap<String, String>,
+        /// Whether the drain reached its end. An edit can call it off halfway.
+        pub drained: bool,
         /// Whether `drainConfig.timeout` has passed, so that nothing more is evicted.
         pub drain_timed_out: bool,
         /// Format version 1 only.
@@ -188,7 +196,8 @@ impl Record {
         let preflight = self.preflight.iter().map(|it| (it.owner.as_str(), Purpose::Preflight, &it.run));
         let checks =
             self.checks.iter().filter_map(|(name, it)| Some((name.as_str(), Purpose::Verify, it.run.as_ref()?)));
-        stages.chain(interrupt).chain(preflight).chain(checks)
+        let test = self.test.iter().map(|run| (NodeTest::PACKAGE, Purpose::Test, run));
+        stages.chain(interrupt).chain(preflight).chain(checks).chain(test)
     }
 
     pub(crate) fn runs_mut(&mut self) -> impl Iterator<Item = &mut Run> {
@@ -197,6 +206,7 @@ impl Record {
             .chain(self.interrupt.iter_mut().map(|it| &mut it.run))
             .chain(self.preflight.iter_mut().map(|it| &mut it.run))
             .chain(self.checks.values_mut().filter_map(|it| it.run.as_mut()))
+            .chain(&mut self.test)
     }
 
     /// Whether something may be changing the host now.
@@ -257,6 +267,7 @@ impl Record {
             None if self.has_drain_slot() => Phase::Waiting,
             _ => Phase::Changing,
         };
+        self.outage.iter_mut().for_each(|outage| outage.drained = self.phase >= Phase::Changing);
         // The next plan names the pod.
         let protected = Cause::ProtectedPod { node: "".into(), pod: "".into() };
         self.hold = held_since.map(|since| Hold { since: Some(since), ..protected.into() });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use nodewright_types::{
-    Interrupt, InterruptType, Stage, State,
+    Interrupt, InterruptType, NodeTest, Stage, State,
     agent_protocol::{PREFLIGHT, VERIFY},
 };
 use serde::{Deserialize, Serialize};
@@ -69,6 +69,8 @@ pub enum Purpose<'a> {
     Preflight,
     /// The checks that a package is in effect.
     Verify,
+    /// `returnToService.test`.
+    Test,
 }
 
 stored! {
@@ -125,6 +127,7 @@ impl Purpose<'_> {
             Self::Interrupt(_) => Stage::Interrupt.as_str(),
             Self::Preflight => PREFLIGHT,
             Self::Verify => VERIFY,
+            Self::Test => NodeTest::STAGE,
         }
     }
 
@@ -142,7 +145,7 @@ impl Purpose<'_> {
             }
             Self::Interrupt(Interrupt { type_, .. }) => format!("{type_} interrupt"),
             Self::Preflight => PREFLIGHT.to_owned(),
-            Self::Stage(_) | Self::Verify => format!("{package} {}", self.label()),
+            Self::Stage(_) | Self::Verify | Self::Test => format!("{package} {}", self.label()),
         }
     }
 }

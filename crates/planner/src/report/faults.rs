@@ -29,7 +29,11 @@ pub(super) fn add(conditions: &mut Conditions, survey: &Survey) {
     conditions.raise_for(no_policy, no_policy, desired.policy_fault.clone());
 
     let unmatched = Unmatched::among(&desired.spec, survey.nodes.iter().filter_map(|it| survey.world.node(it.name)));
-    conditions.raise_for(types::NAMES_UNMATCHED, "NoSelectedNodeHasIt", unmatched.warnings());
+    conditions.raise_for(
+        types::NAMES_UNMATCHED,
+        "NoSelectedNodeHasIt",
+        unmatched.warnings().into_iter().chain(unmatched_drivers(survey)),
+    );
 
     let refused = survey.world.patch_refusals().filter(|(node, _)| rollout.summary(node).is_some());
     let refused = refused.map(|(node, cause)| format!("{node}: {cause}"));
@@ -83,4 +87,17 @@ fn deletion_block(survey: &Survey) -> Option<(&'static str, String)> {
     };
     let pending = format!("{} node(s){} have yet to uninstall", names.len(), list(&names));
     Some((reason, format!("{pending}, but {cause}, or set uninstall.enabled to false to leave the packages in place")))
+}
+
+/// Only the operator knows the ResourceSlices. A node that is engaged may have lost its own for now.
+fn unmatched_drivers<'a>(survey: &'a Survey) -> impl Iterator<Item = String> + 'a {
+    let is_unmatched = |driver: &&String| {
+        let mut serving = survey.nodes.iter().filter(|it| !it.summary.is_engaged()).peekable();
+        serving.peek().is_some() && serving.all(|it| survey.world.devices.count(it.name, driver, None) == Some(0))
+    };
+    survey.rollout.desired.drivers().iter().filter(is_unmatched).map(|driver| {
+        format!(
+            "spec.returnToService.devices: no selected node has a device of {driver}, so nothing checks that it is back"
+        )
+    })
 }

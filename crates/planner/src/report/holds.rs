@@ -85,6 +85,7 @@ fn render(survey: &Survey, node: &str, hold: &Hold, mut show: impl FnMut(&'stati
                 format!("{node}: {reason}"),
             );
         }
+        Cause::Testing => show(types::NOT_BACK_IN_SERVICE, "Waiting", format!("{node}: {cause}")),
         Cause::Soaking => show(types::NOT_BACK_IN_SERVICE, "Waiting", format!("{node}: soaking since {}", since())),
         _ => show(types::WAITING, cause.kind(), cause.to_string()),
     }

@@ -43,7 +43,13 @@ impl StoredState {
         self.enter(Phase::Draining);
     }
 
-    /// -> Changing: the node is drained or need not be, or it was verifying and has work again.
+    /// Draining -> Changing: its pods are gone.
+    pub(crate) fn end_drain(&mut self) {
+        self.record.outage.iter_mut().for_each(|outage| outage.drained = true);
+        self.enter(Phase::Changing);
+    }
+
+    /// -> Changing: the node need not be drained, or it was verifying and has work again.
     pub(crate) fn change(&mut self) {
         self.enter(Phase::Changing);
     }
@@ -71,6 +77,7 @@ impl StoredState {
     /// -> Idle: the node gives up its slot and its part in the outage, finished or not.
     pub(crate) fn release(&mut self) {
         (self.record.slot, self.record.outage) = (None, None);
+        (self.record.test, self.record.tested) = (None, String::new());
         self.enter(Phase::Idle);
     }
 

@@ -2,6 +2,7 @@
 //!
 //! The [`crate::Cache`] feeds it; plans only read it. It never goes back to an older version of an object.
 
+mod devices;
 mod holds;
 mod lost;
 mod node_wrights;
@@ -19,6 +20,7 @@ use std::{
 use jiff::Timestamp;
 use nodewright_types::Sequencing;
 
+pub use devices::Devices;
 pub use pods::Expired;
 pub(crate) use protected::{Busy, wake_waiting};
 pub use protected::{Notice, ProtectedPod};
@@ -46,6 +48,7 @@ pub struct World {
     pods: pods::Pods,
     protected: BTreeMap<String, protected::Protected>,
     queries_so_far: u64,
+    pub(crate) devices: Devices,
     refusals: BTreeMap<Name, refusals::Refusals>,
     pub(crate) due: Due,
     /// The time of the last dispatch. A protection ends by it, so that the allocator and the nodes agree.
@@ -73,6 +76,7 @@ impl World {
             pods: pods::Pods::default(),
             protected: BTreeMap::new(),
             queries_so_far: 0,
+            devices: Devices::default(),
             refusals: BTreeMap::new(),
             due: Due::default(),
             clock: Timestamp::UNIX_EPOCH,

@@ -149,3 +149,57 @@ fn a_node_that_returns_a_gpu_short_stays_out_and_keeps_the_rest_safe() {
     sim.run_for(secs(3));
     assert_eq!(sim.cordoned(), ["n01"]);
 }
+
+fn tested(more: Value) -> Value {
+    let mut spec = rebooting(more);
+    spec["returnToService"] = json!({"test": {"image": "example.com/diag:1"}});
+    spec
+}
+
+#[test]
+fn a_host_that_goes_down_under_its_test_is_a_casualty_until_the_failure_expires() {
+    let mut sim = cluster(2);
+    sim.create(MAIN, tested(json!({})));
+    sim.wait_for(|sim| sim.counted("test") == 1);
+    sim.power_cycle("n00".into());
+    sim.run_for(mins(23 * 60));
+    assert_eq!((sim.counted("test"), sim.cordoned(), sim.status_of("n00")), (1, vec!["n00"], Status::Erroring));
+    assert!(sim.condition(conditions::PACKAGE_FAILED).contains("failed test 1 time(s): the host rebooted"));
+    sim.settle();
+    assert_eq!(sim.counted("test"), 3);
+}
+
+#[test]
+fn a_test_that_is_refused_spends_no_attempt() {
+    let mut sim = cluster(1);
+    sim.create(MAIN, tested(json!({})));
+    sim.wait_for(|sim| sim.counted("post-interrupt") == 1);
+    sim.set_flaw("n00", Some(Flaw::AdmissionRefusesPods));
+    sim.run_for(mins(30));
+    assert_eq!((sim.cordoned(), sim.status_of("n00")), (vec!["n00"], Status::InProgress));
+    assert!(sim.condition(conditions::POD_CANNOT_RUN).contains("returnToService on n00 cannot run test"));
+    sim.set_flaw("n00", None);
+    sim.settle();
+    assert_eq!(sim.counted("test"), 1);
+}
+
+#[test]
+fn no_test_runs_beside_the_pod_of_a_drain_that_was_called_off() {
+    let mut sim = cluster(1);
+    sim.place_job("n00", Job::Budgeted);
+    sim.create(MAIN, tested(json!({})));
+    sim.wait_for(|sim| sim.counted("eviction refused") > 0);
+    sim.edit_spec(MAIN, |spec| spec.packages.get_mut("aa").unwrap().interrupt = None);
+    sim.settle();
+    assert_eq!((sim.counted("apply"), sim.counted("test")), (1, 0));
+}
+
+#[test]
+fn an_empty_new_node_is_not_tested_behind_its_taint() {
+    let mut sim = cluster(1);
+    let taint = sim.settings.runtime_required_taint.clone();
+    sim.add_node("new", |node| node.taints.push(taint));
+    sim.create(MAIN, tested(json!({"runtimeRequired": true})));
+    sim.settle();
+    assert_eq!((sim.boots(), sim.counted("test")), (vec![1, 1], 1));
+}

@@ -120,6 +120,14 @@ fn a_condition_that_no_node_has_shows_as_a_rollout_that_stalls() {
 }
 
 #[test]
+fn devices_are_taken_to_come_back_and_a_test_to_pass() {
+    let spec = json!({"returnToService": {"devices": ["gpu.nvidia.com"], "test": {"image": "example.com/diag:1"}}});
+    let forecast = run(world(Settings::default(), nodes(2), spec), Vec::new());
+    assert_eq!(forecast.stages(), [(("kernel", &[Apply, Config, Interrupt, PostInterrupt][..]), 2)].into());
+    assert!(forecast.unfinished.is_empty());
+}
+
+#[test]
 fn each_node_wright_on_a_node_reboots_it_in_its_turn() {
     let mut world = world(Settings::default(), nodes(2), json!({}));
     let later = world.world().rollouts()[0].view.clone();

@@ -49,7 +49,7 @@ fn a_record_from_version_0_23_gets_its_phase_and_keeps_its_waits() {
     assert_eq!((record.phase, record.hold.clone().unwrap().cause), (Phase::Verifying, unfit));
     let mut expected = old.clone();
     let moved = json!({
-        "phase": "Verifying", "hold": record.hold, "slot": {"heldSince": null}, "outage": {"comeback": null},
+        "phase": "Verifying", "hold": record.hold, "slot": {"heldSince": null}, "outage": {"comeback": null, "drained": true},
         "verification": {"since": "2027-01-04T00:03:00Z", "fitSince": "2027-01-04T00:04:00Z", "timedOut": true},
     });
     json_patch::merge(&mut expected, &moved);

@@ -6,7 +6,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 
-use super::{DeploymentPolicySpec, DrainConfig, NodeWrightSpec, Package, is_default};
+use super::{DeploymentPolicySpec, DrainConfig, NodeTest, NodeWrightSpec, Package, is_default};
 use crate::{
     duration::{self, GoDuration},
     quantity::{self, Quantity},
@@ -35,6 +35,7 @@ impl NodeWrightSpec {
             limit(&mut gate.soak);
             limit(&mut gate.timeout);
             gate.watch.iter_mut().for_each(length);
+            gate.test.iter_mut().for_each(test);
             gate.conditions.iter_mut().for_each(|it| _ = it.since_boot.take_if(|since_boot| *since_boot));
         }
         if let Some(busy) = &mut spec.busy_nodes {
@@ -101,6 +102,15 @@ fn package(key: &str, package: &mut Package) {
     package.skip_checks.sort();
     package.skip_checks.dedup();
     package.verify.iter_mut().for_each(|verify| limit(&mut verify.every));
+}
+
+fn test(test: &mut NodeTest) {
+    test.timeout.iter_mut().for_each(length);
+    for quantity in test.resources.limits.values_mut().chain(test.resources.requests.values_mut()) {
+        if let Ok(amount) = quantity.amount() {
+            *quantity = Quantity::Text(amount.to_string());
+        }
+    }
 }
 
 fn variable(variable: &mut EnvVar) {

@@ -21,7 +21,7 @@ pub use policy::{
     Budget, Compartment, DEFAULT_COMPARTMENT, DefaultCompartment, DeploymentPolicySpec, ExponentialStrategy,
     FixedStrategy, Growth, LinearStrategy, Strategy, StrategySettings,
 };
-pub use return_to_service::{RequiredCondition, ReturnToService};
+pub use return_to_service::{NodeTest, RequiredCondition, ReturnToService, TestResources};
 pub use spec::{
     DEFAULT_PRIORITY, DeploymentPolicyOptions, DrainConfig, DrainSettings, InterruptionBudget, MAX_PACKAGES,
     MaintenanceWindow, NodeWrightSpec,

@@ -1,10 +1,13 @@
 //! What a changed node must show before it serves again, and for how long it is watched afterwards.
 
+use std::collections::BTreeMap;
+
 use jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::duration::GoDuration;
+use super::is_default;
+use crate::{Quantity, duration::GoDuration};
 
 const DEFAULT_WATCH: SignedDuration = SignedDuration::from_mins(15);
 
@@ -16,11 +19,21 @@ pub struct ReturnToService {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allocatable: Vec<String>,
 
+    /// DRA drivers, such as `gpu.nvidia.com`, whose ResourceSlices must again list as many devices for the node as
+    /// before the change. Needs Kubernetes 1.32 or later, with the API group `resource.k8s.io` served.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<String>,
+
     /// Node conditions that must hold, such as those set by node-problem-detector.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<RequiredCondition>,
 
-    /// For how long all of that must hold without a break, such as `5m`.
+    /// A pod that must succeed on a drained node before it is uncordoned. It starts once `allocatable`, `devices` and
+    /// `conditions` hold. One failure makes the node a casualty. Work that needs no drain is not tested, nor is an empty new node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test: Option<NodeTest>,
+
+    /// For how long `allocatable`, `devices` and `conditions` must hold without a break, such as `5m`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub soak: Option<GoDuration>,
 
@@ -50,6 +63,60 @@ impl ReturnToService {
     pub fn timeout(&self) -> Option<SignedDuration> {
         self.timeout.as_ref().and_then(GoDuration::positive)
     }
+}
+
+/// One unprivileged container, run in the operator's namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct NodeTest {
+    /// The whole reference, with its tag or digest.
+    #[schemars(pattern(r"^\S+$"))]
+    pub image: String,
+
+    /// Replaces the image's entrypoint.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+
+    /// Replaces the image's arguments.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
+
+    /// What the container asks for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resources: TestResources,
+
+    /// How long the pod may take to be scheduled, pull its image and succeed. Unset means the operator's
+    /// `JOB_STAGE_TIMEOUT`, and `0` no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<GoDuration>,
+}
+
+impl NodeTest {
+    /// Stands for the test wherever a package is named. No package can have this name.
+    pub const PACKAGE: &'static str = "returnToService";
+    /// The `stage` label of its pods, and the name of their container.
+    pub const STAGE: &'static str = "test";
+
+    /// `None` is no limit.
+    pub fn timeout(&self, default: Option<SignedDuration>) -> Option<SignedDuration> {
+        self.timeout.as_ref().map_or(default, GoDuration::positive)
+    }
+}
+
+/// The resources of a test's container.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TestResources {
+    /// As in a container. A device plugin's resources go here, such as `nvidia.com/gpu: 8`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub limits: BTreeMap<String, Quantity>,
+
+    /// As in a container.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub requests: BTreeMap<String, Quantity>,
+
+    /// For DRA: the names of ResourceClaimTemplates in the operator's namespace. The container gets a claim from each.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub claim_templates: Vec<String>,
 }
 
 /// A Node condition and the status that it must have.

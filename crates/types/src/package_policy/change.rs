@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, mem};
 use serde::Deserialize;
 
 use super::image::ImageName;
-use crate::{Image, NodeWrightSpec, Package};
+use crate::{Image, NodeTest, NodeWrightSpec, Package};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub enum Operation {
@@ -76,8 +76,17 @@ pub fn between(old: Option<&NodeWrightSpec>, new: Option<&NodeWrightSpec>) -> Ve
 /// Everything that a spec runs, and the rest of it, each in the one spelling that its meaning has.
 fn split(spec: Option<&NodeWrightSpec>) -> (BTreeMap<String, Package>, NodeWrightSpec) {
     let mut rest = spec.map(NodeWrightSpec::normalized).unwrap_or_default();
-    let packages = mem::take(&mut rest.packages);
+    let mut packages = mem::take(&mut rest.packages);
+    let test = rest.return_to_service.as_ref().and_then(|it| it.test.as_ref());
+    packages.extend(test.map(|test| (format!("{}.test", NodeTest::PACKAGE), as_package(&test.image))));
     (packages, rest)
+}
+
+/// The tag stands for `version`, and the digest for `containerSHA`.
+fn as_package(reference: &str) -> Package {
+    let Image { repository, tag, digest } = Image::split(reference);
+    let version = tag.unwrap_or(if digest.is_some() { "" } else { "latest" }).to_owned();
+    Package { image: repository.to_owned(), version, container_sha: digest.map(str::to_owned), ..Package::default() }
 }
 
 #[cfg(test)]
@@ -102,7 +111,7 @@ mod tests {
     fn the_policy_knows_every_field_that_names_an_image() {
         let [definition, ..] = crate::crd::all();
         let spec = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
-        let judged = ["spec.packages.agentImageOverride", "spec.packages.image"];
+        let judged = ["spec.packages.agentImageOverride", "spec.packages.image", "spec.returnToService.test.image"];
         assert_eq!(image_fields("spec", spec), judged, "`split` must return each image that a spec runs");
     }
 }

@@ -4,6 +4,7 @@
 mod dependencies;
 mod package;
 mod policy;
+mod return_to_service;
 mod spec;
 mod update;
 

@@ -2,9 +2,12 @@
 
 use k8s_openapi::api::core::v1::Toleration;
 
-use super::{Context, MAX_PACKAGES, MAX_RECORD_BYTES, MAX_WINDOWS, Report, dependency_faults, package, record_bytes};
+use super::{
+    Context, MAX_PACKAGES, MAX_RECORD_BYTES, MAX_WINDOWS, Report, dependency_faults, package, record_bytes,
+    return_to_service,
+};
 use crate::{
-    BusyNodes, MaintenanceWindow, NodeWrightSpec, RequiredCondition, ReturnToService, keys, selector, syntax,
+    BusyNodes, MaintenanceWindow, NodeWrightSpec, keys, selector, syntax,
     taint::{self, or_empty},
     text::quoted,
     window,
@@ -25,7 +28,7 @@ pub fn node_wright(name: &str, spec: &NodeWrightSpec, context: &Context) -> Repo
         toleration(&mut report, &format!("spec.additionalTolerations[{index}]"), it);
     }
     if let Some(gate) = &spec.return_to_service {
-        return_to_service(&mut report, gate);
+        return_to_service::check(&mut report, gate, spec.has_interrupts());
     }
     spec.busy_nodes.iter().for_each(|busy| busy_nodes(&mut report, busy));
     maintenance_windows(&mut report, &spec.maintenance_windows);
@@ -96,35 +99,6 @@ fn toleration(report: &mut Report, path: &str, toleration: &Toleration) {
         refuse("effect", taint::Error::Effect(effect.to_owned()).to_string());
     } else if toleration.toleration_seconds.is_some() && effect != "NoExecute" {
         refuse("effect", "must be NoExecute when tolerationSeconds is set".to_owned());
-    }
-}
-
-fn return_to_service(report: &mut Report, gate: &ReturnToService) {
-    let path = "spec.returnToService";
-    for (index, resource) in gate.allocatable.iter().enumerate() {
-        if !syntax::is_label_key(resource) {
-            let message = format!("{} is not a resource name such as nvidia.com/gpu", quoted(resource));
-            report.refuse(&format!("{path}.allocatable[{index}]"), message);
-        }
-    }
-    let mut wanted = std::collections::BTreeMap::new();
-    for (index, RequiredCondition { type_, status, .. }) in gate.conditions.iter().enumerate() {
-        let path = format!("{path}.conditions[{index}]");
-        if type_.is_empty() {
-            report.refuse(&format!("{path}.type"), "must not be empty");
-        }
-        if !RequiredCondition::STATUSES.contains(&status.as_str()) {
-            report.refuse(&format!("{path}.status"), format!("{} is not one of True, False, Unknown", quoted(status)));
-        }
-        if wanted.insert(type_, status).is_some_and(|earlier| earlier != status) {
-            report.refuse(&path, format!("{} is already required to have another status", quoted(type_)));
-        }
-    }
-    report.check_duration(path, "watch", gate.watch.as_ref());
-    report.check_duration(path, "soak", gate.soak.as_ref());
-    report.check_duration(path, "timeout", gate.timeout.as_ref());
-    if gate.timeout().is_some_and(|timeout| timeout <= gate.soak()) {
-        report.warn(&format!("{path}.timeout"), "is no longer than soak, so a healthy node may read erroring");
     }
 }
 

@@ -7,6 +7,7 @@ mod drains;
 mod edits;
 mod failures;
 mod fleets;
+mod gpus;
 mod interrupts;
 mod order;
 mod policies;

@@ -642,9 +642,66 @@ spec:
                       - status
                       type: object
                     type: array
+                  devices:
+                    description: >-
+                      DRA drivers, such as `gpu.nvidia.com`, whose ResourceSlices must again list as
+                      many devices for the node as before the change. Needs Kubernetes 1.32 or later,
+                      with the API group `resource.k8s.io` served.
+                    items:
+                      type: string
+                    type: array
                   soak:
-                    description: For how long all of that must hold without a break, such as `5m`.
+                    description: >-
+                      For how long `allocatable`, `devices` and `conditions` must hold without a
+                      break, such as `5m`.
                     type: string
+                  test:
+                    description: >-
+                      A pod that must succeed on a drained node before it is uncordoned. It starts
+                      once `allocatable`, `devices` and `conditions` hold. One failure makes the node a
+                      casualty. Work that needs no drain is not tested, nor is an empty new node.
+                    properties:
+                      args:
+                        description: Replaces the image's arguments.
+                        items:
+                          type: string
+                        type: array
+                      command:
+                        description: Replaces the image's entrypoint.
+                        items:
+                          type: string
+                        type: array
+                      image:
+                        description: The whole reference, with its tag or digest.
+                        pattern: ^\S+$
+                        type: string
+                      resources:
+                        description: What the container asks for.
+                        properties:
+                          claimTemplates:
+                            description: "For DRA: the names of ResourceClaimTemplates in the operator's namespace. The container gets a claim from each."
+                            items:
+                              type: string
+                            type: array
+                          limits:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: "As in a container. A device plugin's resources go here, such as `nvidia.com/gpu: 8`."
+                            type: object
+                          requests:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: As in a container.
+                            type: object
+                        type: object
+                      timeout:
+                        description: >-
+                          How long the pod may take to be scheduled, pull its image and succeed. Unset
+                          means the operator's `JOB_STAGE_TIMEOUT`, and `0` no limit.
+                        type: string
+                    required:
+                    - image
+                    type: object
                   timeout:
                     description: >-
                       How long to wait before the node is `erroring`. It still completes if it

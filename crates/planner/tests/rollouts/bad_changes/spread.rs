@@ -156,7 +156,7 @@ impl BadChange {
             Harm::KillsLater => pod.view.has_passed(last),
             Harm::Fails | Harm::Hangs | Harm::CannotBePulled => false,
         };
-        let pods = self.pods().filter(|pod| !pod.view.is_preflight);
+        let pods = self.pods().filter(|pod| !pod.view.purpose.only_looks());
         for (name, is_harmful) in pods.map(|pod| (pod.view.node.clone(), is_harmful(pod))).collect::<Vec<_>>() {
             let node = self.sim.node(&name);
             self.changed.entry(node.host.clone()).or_default().insert(node.uid.clone());

@@ -79,7 +79,8 @@ impl Sim {
         }
         if is_interrupt {
             self.judge_rack_mates(pod);
-            let mut at_work = self.api.pods.values().filter(|it| !it.view.is_preflight && it.view.ended.is_none());
+            let mut at_work =
+                self.api.pods.values().filter(|it| !it.view.purpose.only_looks() && it.view.ended.is_none());
             let running = at_work.find(|it| it.view.node == *name);
             assert!(running.is_none(), "gate: an interrupt on {name} while {:?} runs", running.map(|it| &it.view.name));
         }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use nodewright_planner::{
-    observed::{ContainerState, Name, NodeWrightView, PackagePod},
+    observed::{ContainerState, Name, NodeWrightView, PackagePod, PodPurpose},
     reconcile::ApiError,
 };
 use nodewright_types::{
@@ -65,10 +65,11 @@ impl Sim {
         let (metadata, spec) = (&manifest.metadata, manifest.spec.as_ref().unwrap());
         let containers = || spec.init_containers.iter().flatten().chain(&spec.containers);
         let names: Vec<_> = containers().map(|it| json!({"name": it.name})).collect();
-        let package = &metadata.annotations.as_ref().unwrap()[keys::PACKAGE];
+        let mut annotations = metadata.annotations.clone().unwrap();
+        annotations.retain(|key, _| [keys::PACKAGE, keys::NODE].contains(&key.as_str()));
         let mut view: PackagePod = serde_json::from_value(json!({
-            "metadata": {"name": metadata.name, "labels": metadata.labels, "annotations": {keys::PACKAGE: package}},
-            "spec": {"nodeName": spec.node_name, "containers": names},
+            "metadata": {"name": metadata.name, "labels": metadata.labels, "annotations": annotations},
+            "spec": {"nodeName": spec.node_name.as_deref().unwrap_or_default(), "containers": names},
         }))
         .unwrap();
         if self.api.pods.contains_key(&view.name) {
@@ -92,7 +93,10 @@ impl Sim {
             resource_id: variable(env::RESOURCE_ID).unwrap_or_default(),
             boot_id: variable(env::BOOT_ID),
         };
-        if pod.view.is_preflight {
+        if pod.view.purpose == PodPurpose::Test {
+            self.note("test", describe(&pod.view));
+            self.judge_preflight(&pod);
+        } else if pod.view.purpose.only_looks() {
             self.note("preflight", describe(&pod.view));
             self.judge_preflight(&pod);
         } else {

@@ -126,7 +126,7 @@ impl Shipped {
 
 fn length(pod: &PackagePod) -> i64 {
     match pod.stage {
-        _ if pod.is_preflight => PREFLIGHT,
+        _ if pod.purpose.only_looks() => PREFLIGHT,
         Stage::Interrupt => REBOOT,
         Stage::PostInterrupt => POST_INTERRUPT,
         _ => INSTALL,

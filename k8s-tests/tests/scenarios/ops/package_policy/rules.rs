@@ -42,6 +42,28 @@ fn deny_entries_bind_everyone_under_any_spelling() {
 }
 
 #[test]
+fn the_image_of_a_test_is_judged_as_a_package_is() {
+    let allow = json!({
+        "tuning": {"anyone": true, "images": [TUNING]},
+        "dcgm": {"anyone": true, "images": [r"nvcr\.io/dcgm"], "versions": [r"4\..*"]},
+    });
+    let deny = json!([{"shas": [digest("a")]}]);
+    let guarded = Guarded::by(&json!({"packagePolicy": {"enabled": true, "allow": allow, "deny": deny}}));
+    for kind in KINDS {
+        guarded.create(ALICE, &resource(kind, kind.plural, json!({"pkg": image(TUNING)}))).ok();
+        for (image, refusal) in [
+            ("nvcr.io/dcgm:4.2".to_owned(), None),
+            ("nvcr.io/dcgm".to_owned(), Some("Add returnToService.test=nvcr.io/dcgm:latest (no allow rule")),
+            ("ubuntu:4.2".to_owned(), Some("Add returnToService.test=docker.io/library/ubuntu:4.2")),
+            (format!("nvcr.io/dcgm:4.2@{}", digest("a")), Some("a deny entry matches")),
+        ] {
+            let patch = json!({"spec": {"returnToService": {"test": {"image": image}}}});
+            assert_verdict(guarded.try_patch(ALICE, kind, kind.plural, &patch), refusal);
+        }
+    }
+}
+
+#[test]
 fn an_allow_rule_must_cover_the_package_and_be_granted_to_the_writer() {
     let subjects = json!([
         {"kind": "User", "name": "nina", "apiGroup": "rbac.authorization.k8s.io"},
