@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::{api::policy::v1::PodDisruptionBudget, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use nodewright_types::{Stage, keys, selector};
 
-use super::outcome::{BlockingPod, Forecast, NodeForecast};
+use super::outcome::{BlockingPod, Forecast, NodeForecast, Total};
 use crate::{
     cache::Cache,
     hold::{BlockerReason, Cause},
@@ -14,7 +14,7 @@ use crate::{
     observed::{Container, ContainerState, Name, NodeView, PackageAnnotation, PackagePod, PodPurpose, Workload},
     pods::stages_from,
     reconcile::{ApiError, Reconcile, Reply, Request, Response, Step},
-    record::Phase,
+    record::{InterruptRun, Phase},
     report::CompartmentTally,
     summary::{Activity, NodeSummary},
     work,
@@ -47,6 +47,10 @@ pub struct Cluster<'a> {
     pub cache: Cache,
     pub(super) now: Timestamp,
     pub(super) forecasts: BTreeMap<String, Forecast>,
+    /// Only its drains and its peak are kept here.
+    pub(super) total: Total,
+    /// The nodes that have been drained, and are not back in service.
+    out: BTreeSet<Name>,
     /// Grows with each change.
     pub(super) changes: usize,
     /// When each node asked to be reconciled again.
@@ -79,7 +83,10 @@ impl<'a> Cluster<'a> {
         let mut workloads = BTreeMap::<_, Vec<_>>::new();
         pods.into_iter().for_each(|pod| workloads.entry(pod.node.clone()).or_default().push(pod));
         let (alarms, watched, wave) = Default::default();
-        Self { cache, now, forecasts, changes: 0, alarms, watched, workloads, budgets, wave }
+        let members = cache.world.rollouts().iter().flat_map(|rollout| rollout.members());
+        let out: BTreeSet<_> = members.filter(|(_, it)| it.has_begun()).map(|(node, _)| node.clone()).collect();
+        let total = Total { peak: out.len(), ..Total::default() };
+        Self { cache, now, forecasts, total, out, changes: 0, alarms, watched, workloads, budgets, wave }
     }
 
     /// Runs one reconcile of the node to its end.
@@ -174,6 +181,17 @@ impl<'a> Cluster<'a> {
         self.cache.observe_node(edited);
         for node_wright in self.node_wrights_on(name, NodeSummary::has_begun).iter().filter(|it| !before.contains(it)) {
             self.forecast_of(node_wright, name).drains += 1;
+            match self.out.insert(name.clone()) {
+                true => self.total.drains += 1,
+                false => self.forecast(node_wright).shared_drains += 1,
+            }
+        }
+        if self.node_wrights_on(name, |it| it.has_begun() || it.lifecycle.cordon).is_empty() {
+            self.out.remove(name);
+        }
+        self.total.peak = self.total.peak.max(self.out.len());
+        for node_wright in self.node_wrights_on(name, |it| it.is_queued() && it.lifecycle.cordon) {
+            self.forecast(&node_wright).queued.insert(name.to_string());
         }
     }
 
@@ -204,40 +222,66 @@ impl<'a> Cluster<'a> {
         Some(pod)
     }
 
-    /// Notes the pods that these nodes wait for before all else, and lets them end. Tells whether there were any.
-    pub(super) fn end_blocking_pods<'n>(
-        &mut self,
-        nodes: impl IntoIterator<Item = &'n Name>,
-        only_with_slot: bool,
-    ) -> bool {
+    /// Notes the pods that these nodes wait for before all else, the protected ones or the others, and lets them end.
+    /// Tells whether any did.
+    pub(super) fn end_blocking_pods(&mut self, nodes: &BTreeSet<Name>, protected: bool) -> bool {
         let (world, mut named) = (&self.cache.world, Vec::new());
-        for (node, rollout) in nodes.into_iter().flat_map(|node| world.rollouts().iter().map(move |it| (node, it))) {
-            if rollout.summary(node).is_none_or(|it| only_with_slot && !it.has_drain_slot()) {
+        for (node, rollout) in nodes.iter().flat_map(|node| world.rollouts().iter().map(move |it| (node, it))) {
+            if rollout.summary(node).is_none_or(|it| !protected && !it.has_drain_slot()) {
                 continue;
             }
-            named.extend(world.holds(rollout, node).into_iter().map_while(|hold| {
+            for hold in world.holds(rollout, node) {
                 let (host, path, is_guarded) = match &hold.cause {
-                    Cause::ProtectedPod { node, pod } => (node.clone(), pod.to_string(), false),
-                    Cause::DrainBlocked(it) => (
-                        node.clone(),
-                        format!("{}/{}", it.namespace, it.name),
-                        it.reason == BlockerReason::PodDisruptionBudget,
-                    ),
-                    _ => return None,
+                    Cause::ProtectedPod { node, pod } if protected => (node, pod.to_string(), false),
+                    Cause::DrainBlocked(it) if !protected => {
+                        (node, format!("{}/{}", it.namespace, it.name), it.reason == BlockerReason::PodDisruptionBudget)
+                    }
+                    _ => break,
                 };
-                Some((rollout.name().to_owned(), host, path, hold.cause.kind(), is_guarded))
-            }));
+                let Some(pod) = self.pods_on(host).iter().find(|pod| pod.path() == path) else { continue };
+                let budget = self.budgets.iter().find(|it| is_guarded && it.covers(pod)).map(|it| it.name.clone());
+                let deadline = world.protected_until(rollout, pod).filter(|_| protected);
+                let stays = deadline.is_some_and(|at| pod.ends_by.is_none_or(|end| end > at));
+                let blocking = BlockingPod { node: host.to_string(), pod: path, reason: hold.cause.kind(), budget };
+                named.push((rollout.desired.name.clone(), blocking, (!stays).then(|| pod.uid.clone())));
+            }
         }
-        let mut has_ended = false;
-        for (node_wright, node, path, reason, is_guarded) in named {
+        let before = self.changes;
+        for (node_wright, blocking, ending) in named {
             // A pod that a PodDisruptionBudget guards is evicted in the end. The others are ended by their owners.
-            let Some(pod) = self.remove_workload(&node, |pod| pod.path() == path, is_guarded) else { continue };
-            let budget = self.budgets.iter().find(|budget| is_guarded && budget.covers(&pod)).map(|it| it.name.clone());
-            let blocking = BlockingPod { node: node.to_string(), pod: path, reason, budget };
-            self.forecasts.entry(node_wright).or_default().blocking_pods.insert(blocking);
-            (has_ended, self.changes) = (true, self.changes + 1);
+            let (node, is_evicted) = (blocking.node.as_str().into(), blocking.budget.is_some());
+            let ended = ending.and_then(|uid| self.remove_workload(&node, |pod| pod.uid == uid, is_evicted));
+            self.changes += usize::from(ended.is_some());
+            self.forecast(&node_wright).blocking_pods.insert(blocking);
         }
-        has_ended
+        self.changes != before
+    }
+
+    /// Ends the pods that said they would have ended by now.
+    pub(super) fn end_overdue_pods(&mut self) {
+        let overdue = self.workloads.values().flatten().filter(|pod| pod.ends_by.is_some_and(|end| end <= self.now));
+        let overdue: Vec<_> = overdue.map(|pod| (pod.node.clone(), pod.uid.clone())).collect();
+        overdue.iter().for_each(|(node, uid)| self.end_workload(node, uid));
+    }
+
+    /// As each NodeWright's own reconcile would.
+    pub(super) fn give_notices(&mut self) {
+        let world = &mut self.cache.world;
+        for notice in Vec::from_iter(world.rollouts().iter().flat_map(|it| world.notices(it, self.now))) {
+            let pods = self.workloads.get_mut(&notice.node).into_iter().flatten();
+            pods.filter(|pod| pod.uid == notice.uid).for_each(|pod| pod.evict_at = Some(notice.evict_at));
+            world.note_notice(&notice);
+        }
+    }
+
+    /// Passes what comes before a drain: preflights, checks, and the stages that it waits for.
+    pub(super) fn prepare(&mut self, node: &Name) {
+        let is_about_to_drain = !self.out.contains(node) && self.is_any_about_to_drain(node);
+        self.pass_pods(node, |pod| pod.purpose.only_looks() || is_about_to_drain);
+    }
+
+    fn is_any_about_to_drain(&self, node: &str) -> bool {
+        !self.node_wrights_on(node, |it| it.has_drain_slot() && !it.has_begun()).is_empty()
     }
 
     /// Passes every container, and brings the node back from its interrupt.
@@ -259,11 +303,31 @@ impl<'a> Cluster<'a> {
                 self.ran(&pod.node_wright, node).stages.entry(pod.package.clone()).or_default().extend(stages);
             }
             pod.containers.iter_mut().for_each(|container| container.state = ContainerState::Passed(Some(self.now)));
+            if pod.purpose.only_looks() && self.inspect(&pod) == Some(false) {
+                let failed = ContainerState::Failed { at: Some(self.now), cause: String::new() };
+                pod.containers.last_mut().into_iter().for_each(|last| last.state = failed.clone());
+                pod.not_in_effect = Some(String::new());
+            }
             pod.ended = Some(String::new());
             self.cache.world.observe_pod(pod);
             self.changes += 1;
         }
         has_run
+    }
+
+    /// Notes a preflight or a check, and tells whether it passes. Only the host knows whether it has a package already,
+    /// so that check takes the costlier turn. Any other says what it said last.
+    fn inspect(&mut self, pod: &PackagePod) -> Option<bool> {
+        let (world, (run, _)) = (&self.cache.world, pod.run?);
+        let stored = work::read(world.node(&pod.node)?, &world.rollout(&pod.node_wright)?.desired).ok()?;
+        let check = stored.record.checks.get(&pod.package).filter(|it| it.run.as_ref().is_some_and(|it| it.id == run));
+        let (forecast, node) = (self.forecast(&pod.node_wright), pod.node.to_string());
+        match check {
+            None => drop(forecast.preflights.insert(node)),
+            Some(check) if stored.entries_of(&pod.package).next().is_some() => return Some(!check.has_failed()),
+            Some(_) => drop(forecast.may_be_spared.entry(pod.package.clone()).or_default().insert(node)),
+        }
+        Some(check.is_none())
     }
 
     /// A node is taken to come back as it was before its drain.
@@ -293,20 +357,36 @@ impl<'a> Cluster<'a> {
             self.changes += 1;
         }
         let interrupt = interrupt?;
-        let forecast = self.ran(node_wright, name);
-        forecast.interrupts.push(interrupt.interrupt.type_);
-        for (package, (_, stage)) in interrupt.members {
-            forecast.stages.entry(package).or_default().push(stage);
+        for other in self.node_wrights_on(name, |it| it.lifecycle.is_parked).iter().filter(|_| interrupt.is_reboot()) {
+            let world = &self.cache.world;
+            let parked = work::read(world.node(name)?, &world.rollout(other)?.desired).ok()?.record.interrupt?;
+            self.forecast(other).shared_interrupts += 1;
+            self.note_stages(other, name, parked);
         }
+        self.ran(node_wright, name).interrupts.push(interrupt.interrupt.type_);
+        self.note_stages(node_wright, name, interrupt);
         Some(())
     }
 
+    fn note_stages(&mut self, node_wright: &str, node: &str, interrupt: InterruptRun) {
+        for (package, (_, stage)) in interrupt.members {
+            self.ran(node_wright, node).stages.entry(package).or_default().push(stage);
+        }
+    }
+
+    fn forecast(&mut self, node_wright: &str) -> &mut Forecast {
+        self.forecasts.entry(node_wright.to_owned()).or_default()
+    }
+
     fn forecast_of(&mut self, node_wright: &str, node: &str) -> &mut NodeForecast {
-        self.forecasts.entry(node_wright.to_owned()).or_default().nodes.entry(node.to_owned()).or_default()
+        self.forecast(node_wright).nodes.entry(node.to_owned()).or_default()
     }
 
     fn ran(&mut self, node_wright: &str, node: &str) -> &mut NodeForecast {
-        self.wave.entry(node_wright.to_owned()).or_default().insert(node.to_owned());
+        // A node that may yet wait for a job belongs to the wave of its drain.
+        if self.out.contains(node) || !self.is_any_about_to_drain(node) {
+            self.wave.entry(node_wright.to_owned()).or_default().insert(node.to_owned());
+        }
         self.forecast_of(node_wright, node)
     }
 

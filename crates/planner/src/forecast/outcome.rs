@@ -6,6 +6,30 @@ use jiff::Timestamp;
 use nodewright_types::{InterruptType, Stage};
 use serde::Serialize;
 
+/// What the operator will do.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outlook {
+    /// By name.
+    pub node_wrights: BTreeMap<String, Forecast>,
+    /// Over all of them.
+    pub total: Total,
+}
+
+/// What all the NodeWrights cost together. An outage or a reboot that several share counts once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Total {
+    /// The nodes on which something runs.
+    pub nodes: usize,
+    /// How often a node is taken out of service.
+    pub drains: usize,
+    /// As in [`NodeForecast::evictions`].
+    pub evictions: usize,
+    /// How often a node reboots.
+    pub reboots: usize,
+    /// The most nodes that are drained at once, if all take equally long.
+    pub peak: usize,
+}
+
 /// What one NodeWright will do.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -18,6 +42,19 @@ pub struct Forecast {
     pub waves: Vec<BTreeSet<String>>,
     /// The pods that hold a drain up. The rest of the forecast takes it that they go.
     pub blocking_pods: BTreeSet<BlockingPod>,
+    /// The nodes that run a preflight before they are cordoned.
+    pub preflights: BTreeSet<String>,
+    /// The busy nodes that are cordoned beyond the budget, under `busyNodes.queue`.
+    pub queued: BTreeSet<String>,
+    /// When `busyNodes.evictAfter` passes. Protected pods that do not say they end sooner are taken to run until then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evicts_at: Option<Timestamp>,
+    /// By package, the nodes that `verify.beforeInstall` checks first. The rest of the forecast takes it that none passes.
+    pub may_be_spared: BTreeMap<String, BTreeSet<String>>,
+    /// How many of its drains find the node drained for another NodeWright.
+    pub shared_drains: usize,
+    /// How many of its interrupts another NodeWright's reboot serves.
+    pub shared_interrupts: usize,
     /// When a maintenance window first lets the drains start, if that is not now.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub window_opens: Option<Timestamp>,

@@ -71,6 +71,10 @@ impl Rollout {
         Some(time::whole_seconds(at))
     }
 
+    fn selects_for_protection(&self, pod: &Workload) -> bool {
+        self.desired.protection.values().any(|labels| selector::matches(labels, |key| pod.labels.get(key)))
+    }
+
     fn notice(&self) -> Option<jiff::SignedDuration> {
         self.desired.spec.busy_nodes.as_ref().and_then(BusyNodes::notice)
     }
@@ -223,14 +227,16 @@ impl World {
 
     /// Whether the pod must end by itself before this NodeWright drains its node.
     pub(crate) fn is_protected(&self, rollout: &Rollout, pod: &Workload) -> bool {
-        let protects = |it: &Rollout| {
-            let mut selectors = it.desired.protection.values();
-            selectors.any(|labels| selector::matches(labels, |key| pod.labels.get(key)))
-                && self.still_protects(it, pod.evict_at)
-        };
+        let protects = |it: &Rollout| it.selects_for_protection(pod) && self.still_protects(it, pod.evict_at);
         !pod.finished
             && !pod.is_package_pod(&self.settings.namespace)
             && self.protectors(rollout, &pod.node).any(protects)
+    }
+
+    /// When the last `busyNodes.evictAfter` that covers a protected pod passes. `None` if one never does.
+    pub(crate) fn protected_until(&self, rollout: &Rollout, pod: &Workload) -> Option<Timestamp> {
+        let mut protectors = self.protectors(rollout, &pod.node).filter(|it| it.selects_for_protection(pod));
+        protectors.try_fold(Timestamp::MIN, |latest, it| Some(latest.max(it.evicts_at()?)))
     }
 
     /// A protected pod on the node, or else in a domain that it goes down with.

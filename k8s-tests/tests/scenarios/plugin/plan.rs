@@ -142,14 +142,17 @@ fn a_plan_names_what_is_in_the_way_and_writes_nothing() {
 NodeWright os (new)
   Nodes:     3 of 4 would change: gpu-0, gpu-1, gpu-2
   Stages:    kernel on 3 node(s): apply, config, interrupt, post-interrupt
+  Preflight: on 3 node(s), before they are drained
   Drains:    3, evicting 1 pod(s)
   Reboots:   3
   Waves:     3, of 1 (x3) node(s)
-  Blocking:  default/train on gpu-0: protected by podNonInterruptLabels
+  Blocking:  default/train on gpu-0: it is protected
              default/notebook on gpu-1: no controller would create it again
              default/db on gpu-2: PodDisruptionBudget db allows no eviction now
   Left out:  tainted: the taint team=vision:NoSchedule is not tolerated
 
+In all: 3 node(s) would change, with 3 drain(s), 1 eviction(s) and 3 reboot(s).
+At the peak, 1 node(s) would be drained at once.
 This was a dry run: nothing was written.
 ";
     let planner = "--as system:serviceaccount:default:planner --as-group system:masters";
@@ -212,4 +215,48 @@ fn a_config_edit_is_seen_on_nodes_that_the_go_operator_finished() {
     let output = plan(&cluster, &[&os], "");
     assert_has(&output.stderr, &["the Go operator"]);
     assert_has(&output.ok(), &["kernel on 1 node(s): config, interrupt, post-interrupt\n", "Reboots:   1\n"]);
+}
+
+#[test]
+fn two_node_wrights_with_a_deadline_cost_in_all_what_was_planned() {
+    let cluster = Cluster::start();
+    cluster.add_nodes(2);
+    cluster.add_workload(Workload::new("train", "gpu-1").label("app", "train"));
+    let os = rebooting(json!({
+        "podNonInterruptLabels": {"matchLabels": {"app": "train"}}, "shareInterrupts": true,
+        "busyNodes": {"queue": "100%", "evictAfter": "5s"}, "interruptionBudget": {"count": 2},
+    }));
+    let storage = nodewright("storage", os["spec"].clone());
+    let words = [
+        "Queue:     1 busy node(s)",
+        "Deadline:  from 2",
+        "Drains:    2, 2 of them in another NodeWright's outage\n",
+        "Reboots:   0, and 2 shared with another NodeWright\n",
+        "In all: 2 node(s) would change, with 2 drain(s), 1 eviction(s) and 2 reboot(s).\n",
+    ];
+    assert_has(&plan(&cluster, &[&os, &storage], "").ok(), &words);
+
+    cluster.apply(&os);
+    cluster.apply(&storage);
+    cluster.start_operator();
+    cluster.wait_complete("os");
+    cluster.wait_complete("storage");
+    let counts = Counts::of(&cluster);
+    assert_eq!((counts.drains, counts.evictions, counts.reboots), (2, 1, 2));
+}
+
+#[test]
+fn a_plan_warns_of_what_matches_no_node_and_says_which_nodes_may_be_spared() {
+    let cluster = Cluster::start();
+    cluster.add_nodes(2);
+    let mut os = rebooting(json!({"topologyKey": "nvidia.com/gpu.cliqe"}));
+    os["spec"]["packages"]["kernel"]["verify"] = json!({"checks": ["config"], "beforeInstall": true});
+    let typo = nodewright("typo", json!({"nodeSelectors": {"matchLabels": {"gpu": "ture"}}}));
+    let words = [
+        "Spared:    kernel on up to 2 node(s)",
+        "Reboots:   2\n",
+        "Warning:   spec.topologyKey: no selected node has the label \"nvidia.com/gpu.cliqe\"",
+        "Warning:   spec.nodeSelectors: no node matches\n",
+    ];
+    assert_has(&plan(&cluster, &[&os, &typo], "").ok(), &words);
 }

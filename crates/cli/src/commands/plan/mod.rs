@@ -13,7 +13,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, api::ListParams};
 use nodewright_planner::{
     Cache, World,
-    forecast::{DisruptionBudget, Forecast, forecast},
+    forecast::{DisruptionBudget, Forecast, Outlook, forecast},
     observed::{PackagePod, Slim, Workload},
     unmatched::Unmatched,
     work::Need,
@@ -67,9 +67,9 @@ pub async fn run(global: &Global, files: &Files) -> Result<ExitCode> {
     package_pods.into_iter().for_each(|pod| cache.world_mut().observe_pod(pod.view));
     let world = cache.world();
     let order: Vec<_> = world.rollouts().iter().map(|it| (it.name().to_owned(), mismatches(world, it))).collect();
-    let mut forecasts = forecast(cache, workloads, &budgets, Timestamp::now())?;
+    let Outlook { mut node_wrights, total } = forecast(cache, workloads, &budgets, Timestamp::now())?;
     let entry = |(name, warnings): (String, Vec<String>)| {
-        let forecast = forecasts.remove(&name)?;
+        let forecast = node_wrights.remove(&name)?;
         let action = actions.iter().rfind(|(applied, _)| *applied == name).map(|(_, action)| *action);
         let (drains, reboots, evictions) = (forecast.drains(), forecast.reboots(), forecast.evictions());
         (action.is_some() || !forecast.nodes.is_empty()).then_some(Entry {
@@ -83,7 +83,8 @@ pub async fn run(global: &Global, files: &Files) -> Result<ExitCode> {
         })
     };
     let entries: Vec<_> = order.into_iter().filter_map(entry).collect();
-    global.output.print(&json!({"nodeWrights": entries}), || print::plan(&entries, global.output.is_wide()))?;
+    let plan = json!({"nodeWrights": entries, "total": total});
+    global.output.print(&plan, || print::plan(&entries, total, global.output.is_wide()))?;
     Ok(ExitCode::SUCCESS)
 }
 

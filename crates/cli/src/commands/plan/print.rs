@@ -4,15 +4,15 @@ use std::io;
 
 use nodewright_planner::{
     explain::some_of,
-    forecast::{BlockingPod, Forecast},
+    forecast::{BlockingPod, Forecast, Total},
 };
 
 use super::{Entry, proposal::Action};
 use crate::output::say;
 
-const MAX_LISTED: usize = 10;
+const MAX_LISTED: usize = 5;
 
-pub fn plan(entries: &[Entry], wide: bool) -> io::Result<()> {
+pub fn plan(entries: &[Entry], total: Total, wide: bool) -> io::Result<()> {
     let most = if wide { usize::MAX } else { MAX_LISTED };
     if entries.is_empty() {
         say!("Nothing would run on any node.")?;
@@ -30,6 +30,14 @@ pub fn plan(entries: &[Entry], wide: bool) -> io::Result<()> {
         section("Warning:", entry.warnings.clone(), usize::MAX)?;
         say!()?;
     }
+    if let Total { nodes: nodes @ 1.., drains, evictions, reboots, peak } = total {
+        say!(
+            "In all: {nodes} node(s) would change, with {drains} drain(s), {evictions} eviction(s) and {reboots} reboot(s)."
+        )?;
+        if peak > 0 {
+            say!("At the peak, {peak} node(s) would be drained at once.")?;
+        }
+    }
     say!("This was a dry run: nothing was written.")
 }
 
@@ -44,14 +52,24 @@ fn work(Entry { drains, reboots, evictions, forecast, .. }: &Entry, most: usize)
         format!("{package} on {count} node(s): {}", stages.join(", "))
     });
     section("Stages:", stages.collect(), usize::MAX)?;
-    match evictions {
-        0 => say!("  Drains:    {drains}")?,
-        _ => say!("  Drains:    {drains}, evicting {evictions} pod(s)")?,
+    let spared = forecast.may_be_spared.iter().map(|(package, nodes)| {
+        format!(
+            "{package} on up to {} node(s), where verify.beforeInstall finds it in effect; the counts assume none",
+            nodes.len()
+        )
+    });
+    section("Spared:", spared.collect(), usize::MAX)?;
+    if let preflights @ 1.. = forecast.preflights.len() {
+        say!("  Preflight: on {preflights} node(s), before they are drained")?;
     }
-    match forecast.interrupts().count() - reboots {
-        0 => say!("  Reboots:   {reboots}")?,
-        others => say!("  Reboots:   {reboots}, and {others} other interrupt(s)")?,
-    }
+    let clause = |count: usize, before: &str, after: &str| {
+        if count > 0 { format!(", {before}{count} {after}") } else { String::new() }
+    };
+    let shared = clause(forecast.shared_drains, "", "of them in another NodeWright's outage");
+    say!("  Drains:    {drains}{shared}{}", clause(*evictions, "evicting ", "pod(s)"))?;
+    let others = clause(forecast.interrupts().count() - reboots, "and ", "other interrupt(s)");
+    let shared = clause(forecast.shared_interrupts, "and ", "shared with another NodeWright");
+    say!("  Reboots:   {reboots}{others}{shared}")?;
     let sizes: Vec<_> = forecast.waves.iter().map(|wave| wave.len()).collect();
     say!("  Waves:     {}, of {} node(s)", sizes.len(), runs(&sizes))
 }
@@ -59,6 +77,12 @@ fn work(Entry { drains, reboots, evictions, forecast, .. }: &Entry, most: usize)
 fn holdups(forecast: &Forecast, most: usize) -> io::Result<()> {
     if let Some(opens) = forecast.window_opens {
         say!("  Window:    drains wait for the one that opens at {opens}")?;
+    }
+    if let queued @ 1.. = forecast.queued.len() {
+        say!("  Queue:     {queued} busy node(s) are cordoned beyond the budget, until their jobs end")?;
+    }
+    if let Some(at) = forecast.evicts_at {
+        say!("  Deadline:  from {at}, protected pods are evicted; those that may still run then are counted above")?;
     }
     section("Blocking:", forecast.blocking_pods.iter().map(blocking).collect(), most)?;
     let unfinished = forecast.unfinished.iter().map(|(reason, nodes)| format!("{}: {reason}", some_of(nodes, most)));
@@ -68,7 +92,7 @@ fn holdups(forecast: &Forecast, most: usize) -> io::Result<()> {
 fn blocking(BlockingPod { node, pod, reason, budget }: &BlockingPod) -> String {
     let cause = match (*reason, budget) {
         (_, Some(budget)) => &format!("PodDisruptionBudget {budget} allows no eviction now"),
-        ("ProtectedPod", _) => "protected by podNonInterruptLabels",
+        ("ProtectedPod", _) => "it is protected",
         ("UnmanagedPod", _) => "no controller would create it again",
         ("EmptyDirData", _) => "its emptyDir data would be lost",
         (other, _) => other,
