@@ -295,8 +295,8 @@ impl World {
     /// The notices that are due. A pod that started late still gets the whole of its notice.
     pub(crate) fn notices(&self, rollout: &Rollout, now: Timestamp) -> Vec<Notice> {
         let Some((at, notice)) = rollout.evicts_at().zip(rollout.notice()) else { return Vec::new() };
-        let evict_at = time::whole_seconds(time::after(now, notice));
-        if evict_at < at || rollout.desired.is_halted() || rollout.stop_by_casualties().is_some() {
+        let evict_at = time::whole_seconds(time::after(now, notice + jiff::SignedDuration::from_millis(999)));
+        if time::after(now, notice) < at || rollout.desired.is_halted() || rollout.stop_by_casualties().is_some() {
             return Vec::new();
         }
         let untold = self.in_the_way(rollout).filter(|(_, pod)| rollout.protects_until(pod.evict_at).is_none());
