@@ -20,6 +20,8 @@ use crate::{
 /// A status rests for this many times as long as it took to write, so a large one is written less often.
 const REST_FACTOR: i32 = 10;
 const SHORTEST_REST: SignedDuration = SignedDuration::from_millis(200);
+/// Working a status out reads every node, even when it then proves unchanged.
+const REST_PER_NODE: SignedDuration = SignedDuration::from_millis(1);
 const LONGEST_REST: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Debug)]
@@ -83,7 +85,9 @@ impl NodeWrightReconcile {
             }
             State::Reporting { started, is_written, events, wake_at } => {
                 let shortest = if is_written { SHORTEST_REST } else { SignedDuration::ZERO };
-                let rest = now.duration_since(started).saturating_mul(REST_FACTOR).clamp(shortest, LONGEST_REST);
+                let for_size = REST_PER_NODE.saturating_mul(rollout.summaries().count().try_into().unwrap_or(i32::MAX));
+                let for_time = now.duration_since(started).saturating_mul(REST_FACTOR);
+                let rest = for_time.max(for_size).clamp(shortest, LONGEST_REST);
                 cache.world.rest_status(&name, time::after(now, rest));
                 if has_failed || !is_written || events.is_empty() {
                     return self.end(wake_at);

@@ -140,7 +140,7 @@ impl<'a> Fleet<'a> {
 }
 
 /// Printer columns only, so that asking often costs the API server little.
-fn rows(cluster: &Cluster, path: &str) -> Vec<Value> {
+pub fn rows(cluster: &Cluster, path: &str) -> Vec<Value> {
     let request = http::Request::get(format!("{path}&includeObject=None"));
     let request = request.header("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1").body(Vec::new());
     let table: Value = block_on(cluster.client().request(request.expect("build a request"))).expect("list as a table");
