@@ -118,6 +118,11 @@ pub fn node_roots() -> Vec<PathBuf> {
     (1..=u8::MAX).map(|number| Place::of(number).folder()).take_while(|root| root.exists()).collect()
 }
 
+/// Removes every image but the sandbox's from each node of the lab that this program runs beside.
+pub fn forget_images() {
+    node_roots().iter().for_each(|root| node::forget_images(root));
+}
+
 fn dir() -> &'static Path {
     Path::new(DIR)
 }

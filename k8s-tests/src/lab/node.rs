@@ -6,8 +6,8 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use super::place::Place;
-use super::{BRIDGE, HUB, ip, sandbox, write};
-use crate::paths::{repo, tool};
+use super::{BRIDGE, HUB, REGISTRY, ip, sandbox, write};
+use crate::paths::{entries, repo, tool};
 use crate::process::{isolated, run};
 
 pub fn start(place: &Place, kubeconfig: &Path) {
@@ -23,6 +23,26 @@ pub fn start(place: &Place, kubeconfig: &Path) {
     place.prepare("node", kubeconfig);
     complete_root(&place.folder());
     power_on(place);
+}
+
+pub fn forget_images(root: &Path) {
+    // The node's /run is mounted in its own namespace, so the way to its containerd is through one of its processes.
+    let machine_id = |root: &Path| fs::read(root.join("etc/machine-id")).ok();
+    let wanted = machine_id(root).expect("a node has a machine ID");
+    let mut roots = entries(Path::new("/proc")).into_iter().map(|process| process.join("root"));
+    let is_containerd = |root: &Path| fs::read(root.with_file_name("comm")).is_ok_and(|name| name == b"containerd\n");
+    let inside = roots.find(|it| is_containerd(it) && machine_id(it).as_ref() == Some(&wanted));
+    let socket = inside.expect("the node is running").join("run/containerd/containerd.sock");
+    let images = |arguments: &[&str]| {
+        run(isolated("ctr").arg("--address").arg(&socket).args(["--namespace=k8s.io", "images"]).args(arguments)).ok()
+    };
+    // An image is listed under each of its names: the columns are name, type and digest.
+    let listing = images(&["list"]);
+    let rows: Vec<Vec<_>> = listing.lines().skip(1).map(|row| row.split_whitespace().collect()).collect();
+    let sandbox = rows.iter().find(|row| row[0] == format!("{REGISTRY}/busybox:1")).map(|row| row[2]);
+    for row in rows.iter().filter(|row| Some(row[2]) != sandbox) {
+        images(&["remove", "--sync", row[0]]);
+    }
 }
 
 fn complete_root(root: &Path) {

@@ -11,6 +11,7 @@ use k8s_tests::process::{Process, scratch};
 use k8s_tests::{api::Http, wait};
 
 use crate::contender::Contender;
+use crate::cordons::Cordons;
 use crate::rollout::package_name;
 use crate::table::Figures;
 
@@ -42,36 +43,63 @@ pub fn measure(contender: &Contender, peer_agent: Option<&Path>, figures: &mut F
     let probes = Http::new(&format!("http://{}", probe.address()), None);
     operator.wait_until(|| probes.probe("/readyz") == Some(200));
 
-    // The first rollout pulls the images.
-    roll_out(contender, 1);
-    figures.add("real kubelets", "one no-op package, s", roll_out(contender, 1));
-    figures.add("real kubelets", "three in a chain, s", roll_out(contender, 3));
+    figures.add("real kubelets", "a reboot with new images: cordoned, s a node", reboot_with_new_images(contender));
+    figures.add("real kubelets", "one no-op package, s", roll_out(contender, chain(1)));
+    figures.add("real kubelets", "three in a chain, s", roll_out(contender, chain(3)));
     drop(operator);
     kubectl(&["delete", "namespace", NAMESPACE]).ok();
     kubectl(&["delete", "--filename", crds]).ok();
 }
 
-/// Seconds from creating a resource, whose packages each depend on the one before, until it is complete.
-fn roll_out(contender: &Contender, packages: usize) -> f64 {
+/// Reboots the nodes one at a time, each with a pod to evict, and returns how long one stays cordoned. It leaves the
+/// images on them.
+fn reboot_with_new_images(contender: &Contender) -> f64 {
+    let nodes = lab::node_roots().len();
+    let (image, replicas) = (format!("--image={}/busybox:1", lab::REGISTRY), format!("--replicas={nodes}"));
+    kubectl(&["create", "deployment", "serving", &image, &replicas]).ok();
+    kubectl(&["rollout", "status", "deployment/serving"]).ok();
+    lab::forget_images();
+    let boots = || kubectl(&["get", "nodes", "--output=jsonpath={.items[*].status.nodeInfo.bootID}"]).ok();
+    let first_boots = boots();
+
+    let mut spec = chain(1);
+    spec["packages"][package_name(0)]["interrupt"] = json!({"type": "reboot"});
+    spec["interruptionBudget"] = json!({"count": 1});
+    let cordons = Cordons::during(client(), || _ = roll_out(contender, spec));
+    wait::until("every node to have rebooted", || {
+        let boots = boots();
+        if first_boots.split(' ').any(|boot| boots.contains(boot)) { Err(boots) } else { Ok(()) }
+    });
+    kubectl(&["delete", "deployment", "serving", "--cascade=foreground"]).ok();
+    cordons.total.as_secs_f64() / nodes as f64
+}
+
+/// A spec whose packages each depend on the one before.
+fn chain(packages: usize) -> Value {
     let package = |index: usize| {
         let before: Value = index.checked_sub(1).map(|before| (package_name(before), "1.0.0")).into_iter().collect();
         (package_name(index), json!({"version": "1.0.0", "image": IMAGE, "dependsOn": before}))
     };
+    json!({"packages": (0..packages).map(package).collect::<Value>()})
+}
+
+/// Seconds from creating a resource until it is complete.
+fn roll_out(contender: &Contender, spec: Value) -> f64 {
+    let last = package_name(spec["packages"].as_object().expect("packages are a map").len() - 1);
     let name = format!("bench-{:x}", rand::random::<u32>());
-    let resource = contender.resource(&name, json!({"packages": (0..packages).map(package).collect::<Value>()}));
-    let admin = Http { client: block_on(kube::Client::try_default()).expect("connect to the lab") };
+    let resource = contender.resource(&name, spec);
+    let admin = Http { client: client() };
     let path = contender.kind.path(&name);
 
     let start = Instant::now();
     admin.call(Method::POST, &contender.kind.all(), Some((k8s_tests::api::JSON, &resource))).ok();
     while admin.call(Method::GET, &path, None).ok()["status"]["status"] != "complete" {
-        assert!(start.elapsed() < wait::patience(), "{name} did not complete:\n{}", pods());
+        assert!(start.elapsed() < wait::patience() * 3, "{name} did not complete:\n{}", pods());
         std::thread::sleep(Duration::from_millis(50));
     }
     let seconds = start.elapsed().as_secs_f64();
 
     // A figure counts only if the work was done.
-    let last = package_name(packages - 1);
     for root in lab::node_roots() {
         let flags = root.join("var/lib/skyhook").join(&name);
         let copies = k8s_tests::paths::entries(&flags);
@@ -84,6 +112,10 @@ fn roll_out(contender: &Contender, packages: usize) -> f64 {
         if admin.probe(&path) == Some(404) && pods.is_empty() { Ok(()) } else { Err(pods) }
     });
     seconds
+}
+
+fn client() -> kube::Client {
+    block_on(kube::Client::try_default()).expect("connect to the lab")
 }
 
 fn pods() -> String {

@@ -4,7 +4,9 @@
 
 mod admission;
 mod agent;
+mod busy;
 mod contender;
+mod cordons;
 mod fleet;
 mod kubelets;
 mod mirror;
@@ -39,6 +41,8 @@ enum Work {
     Plugin,
     /// A rebooting rollout, 10% at a time, with uneven drains
     Reboot,
+    /// The same on a fleet that a job queue keeps full, through the real scheduler
+    Busy,
     /// Many resources on the same nodes
     Many,
     /// A rollout through a Skyhook, and the lag of its status (ours only)
@@ -151,6 +155,9 @@ fn measure(options: &Options, contender: &Contender, figures: &mut Figures) {
     }
     if options.wants(Work::Reboot) {
         reboot::measure(options, contender, figures);
+    }
+    if options.wants(Work::Busy) {
+        busy::measure(options, contender, figures);
     }
     if options.wants(Work::Many) {
         rollout::resources(&Fleet::start(options, contender, |_| None), options.resources, figures);
