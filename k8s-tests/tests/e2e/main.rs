@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod drift;
 mod lifecycle;
 mod machines;
 mod preflight;

@@ -6,6 +6,7 @@ mod bad_changes;
 mod batches;
 mod busy;
 mod chaos;
+mod checks;
 mod failures;
 mod forecast;
 mod judge;
