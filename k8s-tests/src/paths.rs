@@ -12,7 +12,7 @@ pub fn repo(path: &str) -> PathBuf {
 #[track_caller]
 pub fn binary(name: &str) -> PathBuf {
     let this = env::current_exe().expect("find the running program");
-    let found = this.ancestors().skip(1).take(2).map(|dir| dir.join(name)).find(|path| path.is_file());
+    let found = this.ancestors().skip(1).map(|dir| dir.join(name)).find(|path| path.is_file());
     found.unwrap_or_else(|| panic!("{name} is not built: run `cargo build` first, or use `make`"))
 }
 

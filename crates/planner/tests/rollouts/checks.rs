@@ -38,7 +38,7 @@ fn checks_since(sim: &Sim, start: Timestamp) -> Vec<(Timestamp, &str)> {
 /// Watches a fleet that has the package for some minutes of its hourly checks, and returns how many each minute saw.
 fn watch_hourly_checks(nodes: usize, minutes: i64) -> Vec<usize> {
     let mut sim = cluster(0);
-    (sim.tick, sim.prints_trace) = (Some(secs(1)), false);
+    sim.tick = Some(secs(1));
     let entry =
         json!({"name": "aa", "version": "1.0.0", "image": "example.com/aa", "stage": "config", "state": "complete"});
     let state = json!({"aa|1.0.0": entry}).to_string();
@@ -125,5 +125,3 @@ fn a_check_that_cannot_run_reads_unknown_repairs_nothing_and_is_tried_again_a_pe
     assert!((0..4).all(|index| finding(&sim, &node(index)).is_some_and(|it| it.answer == Answer::InEffect)));
     assert_eq!(sim.condition(conditions::UNVERIFIED), "");
 }
-#[test]
-fn temp_whole_hour() { println!("{:?}", watch_hourly_checks(5000, 60)); }

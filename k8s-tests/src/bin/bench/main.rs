@@ -10,6 +10,7 @@ mod cordons;
 mod fleet;
 mod kubelets;
 mod mirror;
+mod queued;
 mod reboot;
 mod rollout;
 mod settled;
@@ -43,6 +44,8 @@ enum Work {
     Reboot,
     /// The same on a fleet that a job queue keeps full, through the real scheduler
     Busy,
+    /// Every node waits in the queue while jobs come and go, and is verified hourly (ours only)
+    Queued,
     /// Many resources on the same nodes
     Many,
     /// A rollout through a Skyhook, and the lag of its status (ours only)
@@ -158,6 +161,9 @@ fn measure(options: &Options, contender: &Contender, figures: &mut Figures) {
     }
     if options.wants(Work::Busy) {
         busy::measure(options, contender, figures);
+    }
+    if options.wants(Work::Queued) && contender.is_ours() {
+        queued::measure(&Fleet::start(options, contender, |_| None), figures);
     }
     if options.wants(Work::Many) {
         rollout::resources(&Fleet::start(options, contender, |_| None), options.resources, figures);

@@ -36,9 +36,12 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) {
         let open = rows(cluster, &format!("{}?resourceVersion=0&fieldSelector=spec.unschedulable%3Dfalse", NODE.all()));
         if open.is_empty() { Ok(()) } else { Err(format!("{} are not", open.len())) }
     });
-    cluster.wait("the status to say so", || cluster.get(NODEWRIGHT, "kernel")["status"].to_string().contains(&all_waiting));
+    cluster.wait("the status to say so", || {
+        cluster.get(NODEWRIGHT, "kernel")["status"].to_string().contains(&all_waiting)
+    });
 
-    let (cpu_before, writes_before, start) = (fleet.usage().cpu_seconds, cluster.operator_writes().len(), Instant::now());
+    let (cpu_before, writes_before, start) =
+        (fleet.usage().cpu_seconds, cluster.operator_writes().len(), Instant::now());
     for second in 0..LENGTH_IN_SECONDS {
         cluster.create(&job(jobs + second));
         cluster.delete(POD, &format!("default/job-{second}"));
