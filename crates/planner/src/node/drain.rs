@@ -109,7 +109,7 @@ pub(super) fn evict(
             }
             Verdict::Evict => {
                 if !stored.record.has_drain_timed_out() {
-                    evict_when_due(cx, pod, plan);
+                    evict_when_due(cx, stored, pod, plan);
                 }
                 last_refusal(cx, stored, pod)
             }
@@ -145,10 +145,15 @@ fn keep_time(cx: &Context, stored: &mut StoredState, plan: &mut NodePlan) {
     stored.record.outage.iter_mut().for_each(|outage| outage.drain_timed_out = passed.is_some());
 }
 
-fn evict_when_due(cx: &Context, pod: &Workload, plan: &mut NodePlan) {
+fn evict_when_due(cx: &Context, stored: &StoredState, pod: &Workload, plan: &mut NodePlan) {
     let refusal = cx.world.eviction_refusal(&cx.node.name, &pod.uid);
     let backoff = |count| time::backoff(FIRST_EVICTION_RETRY, LONGEST_EVICTION_RETRY, count);
-    if let Some(due) = refusal.map(|it| time::after(it.at, backoff(it.count))).filter(|due| *due > cx.now) {
+    // A pod's creation is known only to the second, so one from the drain's first second may have come back.
+    let began = stored.record.outage.as_ref().map(|outage| outage.began);
+    let may_be_back = began.is_some_and(|began| began < cx.now && pod.created == time::whole_seconds(began));
+    let next_second = may_be_back.then(|| time::after(pod.created, SignedDuration::from_secs(1)));
+    let retry = refusal.map(|it| time::after(it.at, backoff(it.count)));
+    if let Some(due) = retry.max(next_second).filter(|due| *due > cx.now) {
         plan.wake_by(due);
     } else if !plan.evictions.iter().any(|planned| planned.uid == pod.uid) {
         let settings = cx.desired.spec.drain();

@@ -100,7 +100,12 @@ impl<'a> Round<'a> {
     fn serve(&mut self, candidate: Candidate<'a>) {
         let Candidate { unit, ref nodes, busy } = candidate;
         let is_counted = |(_, it): &Member| self.state_of(unit, it).counted;
+        let mut mates = nodes.iter().take(1).flat_map(|(_, it)| self.rollout.mates(it));
         let refusal = match () {
+            // The rest of its domain has just made room, which a slot for these would take back.
+            () if mates.any(|(mate, _)| self.outcome.grants.contains_key(mate)) => {
+                Some(self.rooms[self.room_of(nodes[0].1)].full())
+            }
             () if !nodes.iter().any(is_counted) && self.may_queue(&candidate) => match self.preflights {
                 // Its turn in the queue comes within seconds, and a slot would be wasted on it.
                 0 => return self.hold(nodes, &Cause::QueueFilling),

@@ -113,7 +113,7 @@ fn each_stuck_state_alerts_within_half_an_hour_and_a_week_of_waiting_for_a_job_p
         ("paused", "Paused", &["CordonsIdle"]),
         ("dead-rack", "Domain", &["CordonsIdle", "InterruptOverdue"]),
         ("dead-before", "KubeletSilent", &["NeedsAPerson"]),
-        ("dead-after", "Casualty", &["NodesErroring"]),
+        ("dead-after", "Casualty", &["NeedsAPerson", "NodesErroring"]),
         ("stopped", "Stopped", &["NodesErroring", "RolloutStopped"]),
         ("full", "CannotRun", &["CannotStart", "CordonsIdle"]),
         ("no-image", "CannotPull", &["CannotStart"]),
