@@ -161,12 +161,7 @@ fn stages_after_state_edit(cluster: &Cluster, edit: impl Fn(&mut Value)) -> Vec<
     let earlier = cluster.kubelet().run_count();
     let mut state = cluster.node_state("gpu-0", OS);
     edit(&mut state);
-    cluster.annotate(
-        NODE,
-        "gpu-0",
-        &key("nodeState_os"),
-        Some(state.to_string()).filter(|_| !state.is_null()).as_deref(),
-    );
+    cluster.annotate(NODE, "gpu-0", &key("nodeState_os"), (!state.is_null()).then(|| state.to_string()).as_deref());
     cluster.wait("work to start", || cluster.kubelet().run_count() > earlier);
     cluster.wait_node("gpu-0", OS, "complete");
     stages_since(cluster, earlier)

@@ -76,7 +76,7 @@ impl Sim {
         let (name, rack) = (format!("n{number}"), format!("r{}", number / rack_size));
         let rack = self.chance(0.9).then_some(rack);
         let pool = self.chance(0.4).then_some("a");
-        let taint = Some(self.settings.runtime_required_taint.clone()).filter(|_| self.chance(0.2));
+        let taint = self.chance(0.2).then(|| self.settings.runtime_required_taint.clone());
         self.add_node(&name, |node| {
             node.labels = node.labels.with([(RACK, rack.as_deref()), (POOL, pool)]);
             SCALE_DOWN_GUARDS
