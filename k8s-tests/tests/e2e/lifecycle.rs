@@ -110,12 +110,20 @@ fn prometheus_scrapes_both_replicas_with_the_shipped_example() {
     assert_works(&site, "scraped");
 
     let complete = r#"skyhook_node_status_count{skyhook_name="motd",status="complete"}"#;
-    for (query, expected) in [("sum(up)", 2), ("sum(nodewright_leader)", 1), (complete, site.nodes.len())] {
+    let wait_value = |query: &str, expected: usize| {
         wait::until(&format!("{query} to be {expected}"), || match prometheus.value(query) {
             Some(value) if value == expected as f64 => Ok(()),
             other => Err(format!("{other:?}")),
         });
-    }
+    };
+    wait_value("sum(up)", 2);
+    wait_value("sum(nodewright_leader)", 1);
+    wait_value(complete, site.nodes.len());
+
+    // A wait has a series only while some node is in it.
+    site.kubectl(&["annotate", "nodewright", "motd", &format!("{}=true", key("pause"))]).ok();
+    site.apply(&site.motd("edited", json!({})));
+    wait_value(r#"sum(nodewright_nodes_held{cause="Paused"})"#, site.nodes.len());
     assert_eq!(prometheus.missing_metrics(), BTreeSet::new());
 }
 
