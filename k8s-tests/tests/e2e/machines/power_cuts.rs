@@ -100,7 +100,7 @@ fn a_rollout_ends_right_after_a_power_cut_at_any_of_ten_moments() {
 /// Rolls out a setting that takes a reboot, and checks the host. Returns how long it took, or with a power cut at
 /// `moment`, how long from the node's being Ready.
 fn roll_out_a_setting(host: &Host, round: u32, moment: Option<Duration>) -> Duration {
-    let (name, value, reboots) = (format!("cut-{round}"), 70_000 + round, host.reboots());
+    let (name, value, reboots) = (format!("round-{round}-cut"), 70_000 + round, host.reboots());
     let scripts = json!({
         "apply": format!("echo installed >/var/{name}.apply"),
         "config": format!("echo vm.max_map_count={value} >/etc/sysctl.d/maps.conf"),
