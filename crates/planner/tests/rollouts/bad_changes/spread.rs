@@ -229,9 +229,16 @@ impl BadChange {
     fn most_changes(&self) -> Option<usize> {
         let by = self.first_shown? + secs(2);
         let exposed = self.sim.evidence.slots.iter().filter(|(at, _)| *at <= by).map(|(_, node)| node);
-        // A policy that asks for more bad batches than one gets them.
-        let factor = if let Pace::Threshold(batches) = self.case.2 { 1 + batches } else { 2 };
-        Some((factor * exposed.collect::<BTreeSet<_>>().len()).max(3))
+        let exposed = exposed.collect::<BTreeSet<_>>().len();
+        Some(match self.case {
+            // The first casualty uses up this budget.
+            Case(_, Fate::Stays, Pace::One) => exposed,
+            // No canary of the ramp passes.
+            Case(Harm::Fails | Harm::Hangs, Fate::Stays, Pace::Unset) if !self.reboots => 3,
+            // A policy that asks for more bad batches than one gets them.
+            Case(.., Pace::Threshold(batches)) => ((1 + batches) * exposed).max(3),
+            _ => (2 * exposed).max(3),
+        })
     }
 
     fn judge(&self) {
@@ -274,4 +281,12 @@ fn roll_out(seed: u64) -> Sim {
 #[test]
 fn a_bad_change_stops_by_itself() {
     for_each_seed(0..35, &["harm shows", "crash"], roll_out);
+}
+
+/// The seeds of two cases that have tighter bounds: failing stages with no budget, and late deaths under a budget of one.
+#[test]
+fn the_ramp_and_a_budget_of_one_stop_it_sooner() {
+    for first in [0, 190] {
+        for_each_seed(0..4, &[], |round| roll_out(first + 315 * round));
+    }
 }
