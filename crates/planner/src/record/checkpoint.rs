@@ -42,6 +42,8 @@ stored! {
         pub disrupts: bool,
         /// Whether it has registered again and finished.
         pub is_back: bool,
+        /// Whether it had been lost to this change before, so that a stop does not let it try again.
+        pub is_repeat: bool,
         /// The compartment that it was in.
         pub compartment: String,
         /// The domain that it was in.

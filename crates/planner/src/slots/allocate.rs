@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{
     fleet::Fleet,
     line::line_up,
-    round::{Outcome, Round},
+    round::{Outcome, Round, TRULY_IDLE},
     stop,
 };
 use crate::{
@@ -77,7 +77,9 @@ fn apply(world: &mut World, index: usize, outcome: Outcome, now: Timestamp) {
     let windows = &rollout.desired.windows;
     let window =
         if rollout.waits.is_empty() { None } else { time::earliest(windows.next_opening(now), windows.closes_at(now)) };
-    rollout.allocate_at = [window, expiry, stop::next_release(&rollout.checkpoint)].into_iter().flatten().min();
+    rollout.idle_since = outcome.idle_since;
+    let idle = rollout.idle_since.values().map(|since| time::after(*since, TRULY_IDLE)).filter(|at| *at > now).min();
+    rollout.allocate_at = [window, expiry, idle, stop::next_release(&rollout.checkpoint)].into_iter().flatten().min();
 }
 
 /// Whether a drain's pods have nowhere to go: their budget waits for replacements, or our taint is on every node.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use nodewright_types::BusyNodes;
 
 use super::{
@@ -23,11 +23,15 @@ use crate::{
     world::{Grant, Member, Rollout, World},
 };
 
+/// For how long a unit in service must have been idle to take a waiter's slot. Between two jobs it only looks so.
+pub(super) const TRULY_IDLE: SignedDuration = SignedDuration::from_secs(5);
+
 #[derive(Default)]
 pub(super) struct Outcome {
     pub grants: BTreeMap<Name, Grant>,
     pub waits: BTreeMap<Name, Cause>,
     pub next_up: BTreeSet<Name>,
+    pub idle_since: BTreeMap<Name, Timestamp>,
     /// Nodes that must look again: at a slot whose domain cannot be made whole, or at whether they are empty.
     pub to_wake: Vec<Name>,
 }
@@ -253,7 +257,10 @@ impl<'a> Round<'a> {
     /// slot is on its way.
     fn make_room(&mut self, idle: &Candidate<'a>, wait: &Cause) -> bool {
         let mut waiters = self.waiters.take().unwrap_or_else(|| self.find_waiters());
-        let chosen = self.choose_waiters(idle, wait, &waiters);
+        let mut chosen = self.choose_waiters(idle, wait, &waiters);
+        if !chosen.is_empty() && !self.stays_idle(idle) {
+            chosen.clear();
+        }
         // What is freed in one place must keep until the rest is.
         let spans_rooms = idle.nodes.windows(2).any(|pair| self.room_of(pair[0].1) != self.room_of(pair[1].1));
         let reserves = matches!(wait, Cause::MaxUnavailable { .. }) || (spans_rooms && !chosen.is_empty());
@@ -267,6 +274,15 @@ impl<'a> Round<'a> {
         }
         self.waiters = Some(waiters);
         !chosen.is_empty()
+    }
+
+    /// Nothing can land on a cordoned unit. Any other has to show it.
+    fn stays_idle(&mut self, unit: &Candidate<'a>) -> bool {
+        let first = unit.nodes[0].0;
+        let since = self.rollout.idle_since.get(first).copied().unwrap_or(self.now);
+        self.outcome.idle_since.insert(first.clone(), since);
+        let is_cordoned = unit.nodes.iter().all(|(node, _)| self.world.node(node).is_some_and(|it| it.unschedulable));
+        is_cordoned || time::after(since, TRULY_IDLE) <= self.now
     }
 
     /// The waiters whose slots would let the idle unit in. None, unless they are all that it lacks: a cordon that is

@@ -103,15 +103,18 @@ pub(super) fn next_release(checkpoint: &Checkpoint) -> Option<Timestamp> {
 }
 
 /// In the order that the nodes began. One that passed, or has no result yet, breaks the row: scattered hardware
-/// failures stop nothing. A compartment with a `failureThreshold` of its own is left to that.
+/// failures stop nothing. A compartment with a `failureThreshold` of its own is left to that, while there is a
+/// batch for it to stop.
 fn casualties_in_a_row(rollout: &Rollout, checkpoint: &Checkpoint) -> Vec<String> {
     let casualties = rollout.members().filter(|(_, it)| it.lifecycle.casualty.is_some()).count();
     if casualties + checkpoint.failures().count() < CASUALTIES_IN_A_ROW {
         return Vec::new();
     }
     let (census, compartments) = (Census::of(rollout), &rollout.desired.compartments);
+    let has_batches_left = rollout.members().any(|(_, it)| it.wants_slot() && it.lifecycle.casualty.is_none());
     let has_threshold = |name: &str| {
-        compartments.iter().any(|it| it.name == name && it.strategy.is_some_and(|it| it.failure_threshold.is_some()))
+        let mut strategies = compartments.iter().filter(|it| it.name == name).filter_map(|it| it.strategy);
+        has_batches_left && strategies.any(|it| it.failure_threshold.is_some())
     };
     let present = rollout.members().filter_map(|(name, it)| {
         let life = &it.lifecycle;

@@ -25,6 +25,7 @@ impl World {
             let lost = LostNode {
                 failed: has_failed.then(|| life.changed.or(life.outage_began).unwrap_or(self.clock)),
                 has_slot: has_failed,
+                is_repeat: rollout.checkpoint.lost.get(&*node.name).is_some_and(|it| it.failed.is_some()),
                 disrupts: life.slot.as_ref().is_some_and(|it| it.disrupts())
                     || life.casualty.as_ref().is_some_and(|it| it.disrupts),
                 compartment: compartment.name.clone(),

@@ -44,6 +44,8 @@ pub struct Rollout {
     pub(crate) waits: BTreeMap<Name, Cause>,
     /// The nodes at the front of the line, which run their preflight ahead of their slots.
     pub(crate) next_up: BTreeSet<Name>,
+    /// The units that would take a waiter's slot, each by its first node.
+    pub(crate) idle_since: BTreeMap<Name, Timestamp>,
     /// Whether its auto-taint leaves evicted pods nowhere to go.
     pub(crate) taint_gives_way: bool,
     /// For waiting nodes behind the runtime-required taint, whether they serve nothing.
@@ -96,6 +98,7 @@ impl Rollout {
             labels: BTreeMap::new(),
             labelled: BTreeMap::new(),
             next_up: BTreeSet::new(),
+            idle_since: BTreeMap::new(),
             taint_gives_way: false,
             summaries: BTreeMap::new(),
             domains: BTreeMap::new(),
@@ -252,7 +255,7 @@ impl Rollout {
     /// may finish.
     pub(crate) fn stop(&self, node: &str, summary: &NodeSummary, compartment: &str) -> Option<Cause> {
         let checkpoint = &self.checkpoint;
-        let has_rebooted = checkpoint.lost.get(node).is_some_and(|lost| !lost.rebooted.is_empty());
+        let has_rebooted = checkpoint.lost.get(node).is_some_and(|lost| !lost.rebooted.is_empty() && !lost.is_repeat);
         // Stages that ran while it waited for a job do not commit it to a drain.
         let is_midway = summary.lifecycle.is_changing && summary.work.need != Need::Drain;
         match () {

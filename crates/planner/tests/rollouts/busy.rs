@@ -9,7 +9,7 @@ use nodewright_planner::{Settings, observed::Name};
 use serde_json::{Value, json};
 
 use crate::{
-    kit::{node, rebooting},
+    kit::{MAIN, cluster, node, rebooting},
     seeds::for_each_seed,
     sim::{Faults, Job, Node, RACK, Sim, mins, secs, set},
 };
@@ -102,4 +102,22 @@ fn a_busy_fleet_is_patched_within_every_budget_and_no_job_dies_before_its_time()
         "crash",
     ];
     for_each_seed(0..24, &exercised, patch_busy_fleet);
+}
+
+#[test]
+fn a_node_between_two_jobs_does_not_take_a_waiting_slot_but_one_that_stays_idle_does() {
+    let mut sim = cluster(2);
+    let mut jobs = [0, 1].map(|index| sim.place_job(&node(index), Job::Training));
+    sim.create(MAIN, rebooting(json!({"interruptionBudget": {"count": 1}})));
+    sim.wait_for(|sim| sim.cordoned() == ["n00"]);
+    for _ in 0..5 {
+        sim.end_job(&jobs[1]);
+        sim.run_for(secs(2));
+        jobs[1] = sim.place_job("n01", Job::Training);
+        sim.run_for(secs(2));
+    }
+    assert_eq!((sim.cordoned(), sim.counted("slot handed back")), (vec!["n00"], 0));
+
+    sim.end_job(&jobs[1]);
+    sim.wait_up_to(secs(20), |sim| sim.cordoned() == ["n01"]);
 }

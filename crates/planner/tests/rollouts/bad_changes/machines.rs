@@ -64,6 +64,7 @@ impl Sim {
     pub(super) fn register_again(&mut self, old: &Host) {
         let (name, boots) = (old.registered.name.clone(), old.boots + 1);
         self.witness_boot(&name);
+        self.evidence.registered_again.insert(name.clone());
         self.add_node(&name, |node| {
             let (uid, boot_id) = (node.uid.clone(), format!("boot-{boots}"));
             *node = NodeView { uid, created: node.created, boot_id, ..old.registered.clone() };

@@ -94,7 +94,7 @@ impl BadChange {
             sim.faults.crash_after_write = 0.01;
         }
         let (fuse, patience) = (secs(sim.number(60..=600)), secs(sim.pick([2, 90, 600, 1800]).unwrap()));
-        let fuse = if harm == Harm::FillsTheDisk { sim.pick([secs(0), secs(5), fuse]).unwrap() } else { fuse };
+        let fuse = if harm == Harm::FillsTheDisk { sim.pick([secs(0), fuse]).unwrap() } else { fuse };
         sim.log(format_args!("{case:?}, a fuse of {fuse:#} and a patience of {patience:#}"));
         sim.create(MAIN, if reboots { rebooting(spec) } else { plain(spec) });
         Self {

@@ -151,7 +151,7 @@ impl Sim {
                 && !state.nodes.values().any(|other| other.view.name != node.view.name && is_mate(other))
         };
         assert!(
-            !self.within(self.lag()).all(is_stopped),
+            !self.within(self.lag()).all(is_stopped) || self.evidence.registered_again.contains(&node.view.name),
             "budget: {} is taken though {node_wright} has stopped",
             node.view.name
         );

@@ -45,6 +45,8 @@ pub struct Evidence {
     pub changed_at: BTreeMap<Name, Timestamp>,
     /// When each pod, by UID, first got notice.
     pub noticed_at: BTreeMap<String, Timestamp>,
+    /// The hosts that have come back as a new Node. One that has rebooted for a change may finish it under a stop.
+    pub registered_again: BTreeSet<Name>,
     hosts: work::Hosts,
     patched_at: BTreeMap<Name, Vec<Timestamp>>,
     /// When each late reply arrives, and how late. In that order.
