@@ -4,8 +4,13 @@ use nodewright_types::{InterruptType, Package};
 
 use super::{World, rollout::Rollout};
 use crate::{
-    desired::Desired, observed::NodeView, record::LostNode, slots::census::Census, stored::StoredState,
-    summary::NodeSummary, work,
+    desired::Desired,
+    observed::NodeView,
+    record::{LostNode, Run},
+    slots::census::Census,
+    stored::StoredState,
+    summary::NodeSummary,
+    work,
 };
 
 impl World {
@@ -50,7 +55,9 @@ fn is_lost(summary: &NodeSummary, node: &NodeView) -> bool {
 }
 
 fn reboots(desired: &Desired, stored: &StoredState) -> LostNode {
-    let under_way = stored.record.interrupt.as_ref().filter(|it| it.is_reboot() && it.run.is_launched());
+    // A reboot that has timed out may still end.
+    let was_tried = |run: &Run| run.is_launched() || run.failures > 0;
+    let under_way = stored.record.interrupt.as_ref().filter(|it| it.is_reboot() && was_tried(&it.run));
     let has_rebooted = |(name, package): &(&String, &Package)| {
         let reboots = package.interrupt.as_ref().is_some_and(|it| it.type_ == InterruptType::Reboot);
         let is_served = under_way.is_some_and(|it| it.members.contains_key(*name));

@@ -94,7 +94,7 @@ impl BadChange {
             sim.faults.crash_after_write = 0.01;
         }
         let (fuse, patience) = (secs(sim.number(60..=600)), secs(sim.pick([2, 90, 600, 1800]).unwrap()));
-        let fuse = if harm == Harm::FillsTheDisk { sim.pick([secs(0), fuse]).unwrap() } else { fuse };
+        let fuse = if harm == Harm::FillsTheDisk { sim.pick([secs(0), secs(5), fuse]).unwrap() } else { fuse };
         sim.log(format_args!("{case:?}, a fuse of {fuse:#} and a patience of {patience:#}"));
         sim.create(MAIN, if reboots { rebooting(spec) } else { plain(spec) });
         Self {
@@ -182,7 +182,8 @@ impl BadChange {
         let failed = self.pods().filter(|pod| is_stage_bad && pod.view.stage != Stage::Interrupt).filter(has_failed);
         let ailing = self.sim.api.state.nodes.values().map(|node| &node.view).filter(|node| {
             let is_dead = self.struck.contains(&node.uid) && node.is_silent() && !self.sim.is_up(&node.name);
-            is_dead || node.conditions.contains("DiskPressure")
+            // A host whose disk has yet to fill is silent only for its reboot.
+            if self.case.0 == Harm::FillsTheDisk { node.conditions.contains("DiskPressure") } else { is_dead }
         });
         let harmed = failed.map(|pod| self.sim.node(&pod.view.node)).chain(ailing);
         let harmed: Vec<_> = harmed.filter(|node| !self.shown.contains(&node.uid)).cloned().collect();
@@ -281,6 +282,12 @@ fn roll_out(seed: u64) -> Sim {
 #[test]
 fn a_bad_change_stops_by_itself() {
     for_each_seed(0..35, &["harm shows", "crash"], roll_out);
+}
+
+/// A reboot that timed out, late losses under a policy, and a host that is lost again and again.
+#[test]
+fn cases_beyond_the_default_seeds_stop_too() {
+    for_each_seed(0..3, &[], |index| roll_out([144, 43, 64][index as usize % 3]));
 }
 
 /// The seeds of two cases that have tighter bounds: failing stages with no budget, and late deaths under a budget of one.
