@@ -80,7 +80,8 @@ fn chain(packages: usize) -> Value {
         let before: Value = index.checked_sub(1).map(|before| (package_name(before), "1.0.0")).into_iter().collect();
         (package_name(index), json!({"version": "1.0.0", "image": IMAGE, "dependsOn": before}))
     };
-    json!({"packages": (0..packages).map(package).collect::<Value>()})
+    // All nodes at once, as the Go operator does by default. We would try one first.
+    json!({"interruptionBudget": {"percent": 100}, "packages": (0..packages).map(package).collect::<Value>()})
 }
 
 /// Seconds from creating a resource until it is complete.

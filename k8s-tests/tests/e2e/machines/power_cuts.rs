@@ -1,22 +1,39 @@
 //! The power goes, and takes with it all that was not yet on disk.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 use std::{env, thread};
 
-use k8s_tests::api::items;
+use k8s_tests::api::{items, text};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
 
 const MOMENTS: u32 = 10;
-/// What a power cut may add to a rollout, once the node is Ready again.
+/// The longest that a Ready node may wait with nothing to run. The operator, which runs there too, starts in that time.
 const ALLOWANCE: Duration = Duration::from_secs(60);
+
+fn is_ready(node_status: &Value) -> bool {
+    items(&node_status["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
+}
 
 impl Host {
     /// A script that runs on the present boot, and does nothing on a later one.
     fn on_this_boot(&self, script: &str) -> String {
         format!("if grep -q {} /proc/sys/kernel/random/boot_id; then {script}; fi", self.boot_id())
+    }
+
+    /// Whether the node is down, or runs a package pod. One that was first seen on an earlier boot never goes on.
+    fn is_at_work(&self, boots_of_pods: &mut BTreeMap<String, String>) -> bool {
+        let pods = self.site.get(&["pods", "--namespace", NAMESPACE, "--selector", &key("stage")]);
+        let status = self.node()["status"].take();
+        let boot = text(&status["nodeInfo"]["bootID"]);
+        let current = items(&pods["items"]).iter().filter(|pod| {
+            let first_boot = boots_of_pods.entry(text(&pod["metadata"]["name"]).to_owned()).or_insert(boot.to_owned());
+            first_boot == boot && matches!(text(&pod["status"]["phase"]), "Pending" | "Running")
+        });
+        current.count() > 0 || !is_ready(&status)
     }
 
     /// Cuts the power, and waits until the node is Ready on its new boot.
@@ -26,9 +43,7 @@ impl Host {
         let old_boot = self.boot_id();
         wait::until("the node to be Ready", || {
             let status = self.node()["status"].clone();
-            let is_ready =
-                items(&status["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True");
-            if is_ready && status["nodeInfo"]["bootID"] != old_boot { Ok(()) } else { Err(status.to_string()) }
+            if is_ready(&status) && status["nodeInfo"]["bootID"] != old_boot { Ok(()) } else { Err(status.to_string()) }
         });
     }
 }
@@ -86,19 +101,20 @@ fn a_rollout_ends_right_after_a_power_cut_at_any_of_ten_moments() {
     let seed = env::var("NODEWRIGHT_SEED").map_or(1, |seed| seed.parse().expect("NODEWRIGHT_SEED is a number"));
     let mut random = StdRng::seed_from_u64(seed);
     let host = Host::start();
-    let undisturbed = roll_out_a_setting(&host, 0, None);
+    let start = Instant::now();
+    roll_out_a_setting(&host, 0, None);
+    let undisturbed = start.elapsed();
     eprintln!("seed {seed}: the rollout takes {undisturbed:.0?} when it is left alone");
 
     for round in 1..=MOMENTS {
         let moment = undisturbed.mul_f64(f64::from(round) - random.random::<f64>()) / MOMENTS;
-        let rest = roll_out_a_setting(&host, round, Some(moment));
-        eprintln!("cut at {moment:.0?}: complete {rest:.0?} after the node was Ready");
-        assert!(rest <= undisturbed + ALLOWANCE, "the rollout idled");
+        let idle = roll_out_a_setting(&host, round, Some(moment));
+        eprintln!("cut at {moment:.0?}: complete, and idle for at most {idle:.0?} at a time");
     }
 }
 
-/// Rolls out a setting that takes a reboot, and checks the host. Returns how long it took, or with a power cut at
-/// `moment`, how long from the node's being Ready.
+/// Rolls out a setting that takes a reboot, with a power cut at `moment`, and checks the host. Returns the longest idle
+/// time.
 fn roll_out_a_setting(host: &Host, round: u32, moment: Option<Duration>) -> Duration {
     let (name, value, reboots) = (format!("round-{round}-cut"), 70_000 + round, host.reboots());
     let scripts = json!({
@@ -107,13 +123,24 @@ fn roll_out_a_setting(host: &Host, round: u32, moment: Option<Duration>) -> Dura
         "post-interrupt": format!("cat /proc/sys/vm/max_map_count >/var/{name}.post-interrupt"),
     });
     host.roll_out(&name, scripts, json!({"interrupt": {"type": "reboot"}}));
+    let mut boots_of_pods = BTreeMap::new();
     if let Some(moment) = moment {
         thread::sleep(moment);
+        host.is_at_work(&mut boots_of_pods);
         host.cut_power();
     }
-    let start = Instant::now();
+    let (mut worked_at, mut longest) = (Instant::now(), Duration::ZERO);
+    wait::within(2 * wait::patience(), "the rollout to complete", || {
+        if host.is_at_work(&mut boots_of_pods) {
+            worked_at = Instant::now();
+        }
+        longest = longest.max(worked_at.elapsed());
+        assert!(longest <= ALLOWANCE, "the rollout idles");
+        thread::sleep(Duration::from_secs(1));
+        let status = host.site.get(&["nodewright", &name])["status"]["status"].take();
+        if status == "complete" { Ok(()) } else { Err(status.to_string()) }
+    });
     host.wait_complete(&name);
-    let taken = start.elapsed();
 
     assert_eq!(host.file(&format!("/var/{name}.apply")), "installed\n");
     assert_eq!(host.file("/etc/sysctl.d/maps.conf"), format!("vm.max_map_count={value}\n"));
@@ -121,5 +148,5 @@ fn roll_out_a_setting(host: &Host, round: u32, moment: Option<Duration>) -> Dura
     // The cut may stand in for the reboot.
     let reboots = host.reboots() - reboots;
     assert!((1..=1 + usize::from(moment.is_some())).contains(&reboots), "{name} took {reboots} boots");
-    taken
+    longest
 }
