@@ -37,6 +37,8 @@ pub(super) fn follow(cx: &Context, run: &mut Run, subject: Subject, trouble: Opt
     let pod = cx.pod_of(run);
     let since = match run.state {
         RunState::Launched(since) => since,
+        // Tried often enough, a flaky device would pass.
+        RunState::GaveUp { .. } if subject.purpose == Purpose::Test => return,
         RunState::GaveUp { at, pod_kept } => return retry_if_asked(cx, run, at, pod_kept),
         // Its creation seemed to fail, but did not.
         _ if pod.is_some() => cx.now,
@@ -123,9 +125,13 @@ fn set_back(run: &mut Run, cause: String, now: Timestamp) {
     (run.state, run.failure) = (RunState::BackingOffUntil(time::after(now, backoff)), Some(Failure::CannotRun(cause)));
 }
 
+fn expiry(cx: &Context, gave_up_at: Timestamp) -> Timestamp {
+    time::after(gave_up_at, cx.world.settings.failed_pod_ttl)
+}
+
 /// A run that gave up starts over when its last Pod is deleted or expires.
 fn retry_if_asked(cx: &Context, run: &mut Run, gave_up_at: Timestamp, pod_kept: bool) {
-    let has_expired = cx.now >= time::after(gave_up_at, cx.world.settings.failed_pod_ttl);
+    let has_expired = cx.now >= expiry(cx, gave_up_at);
     let last = Some((run.id, run.attempt.wrapping_sub(1)));
     if has_expired || (pod_kept && !cx.pods().any(|pod| pod.run == last)) {
         run.start_over();
@@ -170,7 +176,7 @@ pub(super) fn tend_pods(cx: &Context, stored: &mut StoredState, plan: &mut NodeP
         match run.state {
             RunState::Launched(_) if !has_pod && reboot != Some(run.id) => run.state = RunState::Due,
             RunState::BackingOffUntil(until) if until > cx.now => plan.wake_by(until),
-            RunState::GaveUp { at, .. } => plan.wake_by(time::after(at, cx.world.settings.failed_pod_ttl)),
+            RunState::GaveUp { at, .. } if expiry(cx, at) > cx.now => plan.wake_by(expiry(cx, at)),
             _ => {}
         }
     }

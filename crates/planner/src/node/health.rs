@@ -22,14 +22,21 @@ pub(super) fn remember_allocatable(cx: &Context, stored: &mut StoredState, work:
     if record.is_changing() {
         return;
     }
-    for resource in cx.desired.spec.return_to_service.iter().flat_map(|rules| &rules.allocatable) {
-        let amount = cx.node.allocatable.get(resource).filter(|amount| *amount != "0");
-        record.allocatable.extend(amount.map(|amount| (resource.clone(), amount.to_owned())));
+    let resources = cx.desired.spec.return_to_service.iter().flat_map(|rules| &rules.allocatable);
+    let resources = resources.filter_map(|it| Some((it.clone(), cx.node.allocatable.get(it)?.to_owned())));
+    let count =
+        |driver: &String| Some((driver_key(driver), cx.world.devices.count(&cx.node.name, driver, None)?.to_string()));
+    let is_out = cx.outage.others(cx.rollout).any(|it| it.has_begun() || it.lifecycle.lingers);
+    for (key, amount) in resources.chain(cx.desired.drivers().iter().filter_map(count)) {
+        let has_fallen = record.allocatable.get(&key).is_some_and(|before| is_less(&amount, before));
+        if amount != "0" && !(is_out && has_fallen) {
+            record.allocatable.insert(key, amount);
+        }
     }
-    for driver in cx.desired.drivers() {
-        let count = cx.world.devices.count(&cx.node.name, driver, None).filter(|count| *count > 0);
-        record.allocatable.extend(count.map(|count| (driver_key(driver), count.to_string())));
-    }
+}
+
+fn is_less(amount: &str, than: &str) -> bool {
+    quantity::parse(amount).unwrap_or_default() < quantity::parse(than).unwrap_or_default()
 }
 
 /// No resource's name has a colon.
@@ -80,8 +87,7 @@ fn unfit(cx: &Context, rules: &ReturnToService, record: &Record) -> Option<Strin
     let short = rules.allocatable.iter().filter_map(|resource| {
         let before = amounts_before.get(resource)?;
         let now = node.allocatable.get(resource).unwrap_or("0");
-        let is_short = quantity::parse(now).unwrap_or_default() < quantity::parse(before).unwrap_or_default();
-        is_short.then(|| format!("allocatable {resource} is {now}, and was {before} before the change"))
+        is_less(now, before).then(|| format!("allocatable {resource} is {now}, and was {before} before the change"))
     });
     // A kubelet deletes its node's slices as it starts, but that may be seen later than its new boot ID.
     let began = record.outage.as_ref().map(|outage| time::whole_seconds(outage.began));

@@ -31,10 +31,14 @@ fn owed<'a>(cx: &Context<'a>, record: &Record) -> Option<&'a NodeTest> {
 
 pub(super) fn follow(cx: &Context, stored: &mut StoredState, work: &Work, plan: &mut NodePlan) {
     let record = &mut stored.record;
-    let Some(test) = owed(cx, record).filter(|_| work.need() == Need::Nothing) else {
+    let Some(test) = owed(cx, record) else {
         (record.test, record.tested) = (None, String::new());
         return;
     };
+    // More work voids a pass, but not a failure: the test itself may have brought the host down.
+    if work.need() != Need::Nothing {
+        record.tested.clear();
+    }
     let Some(mut run) = record.test.take().filter(|run| run.inputs == inputs(cx)) else { return };
     let (pod, purpose) = (cx.pod_of(&run), Purpose::Test);
     if pod.is_some_and(PackagePod::has_succeeded) {

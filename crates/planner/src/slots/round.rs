@@ -328,7 +328,8 @@ impl<'a> Round<'a> {
         }
         let holders =
             units.into_iter().map(|((room, unit), nodes)| (room, Candidate::new(world, rollout, unit, nodes)));
-        let is_pinned = |it: &NodeSummary| it.has_begun() || it.is_troubled() || it.is_barred() || it.is_empty_new();
+        let is_pinned =
+            |it: &NodeSummary| rollout.is_committed(it) || it.is_troubled() || it.is_barred() || it.is_empty_new();
         let mut waiters: Vec<_> = holders.filter(|(_, it)| it.busy.is_some() && !it.any(is_pinned)).collect();
         waiters.sort_by_cached_key(|(_, it)| (self.is_letting_go(it), it.busy));
         waiters

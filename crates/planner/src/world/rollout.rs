@@ -255,7 +255,9 @@ impl Rollout {
     /// may finish.
     pub(crate) fn stop(&self, node: &str, summary: &NodeSummary, compartment: &str) -> Option<Cause> {
         let checkpoint = &self.checkpoint;
-        let has_rebooted = checkpoint.lost.get(node).is_some_and(|lost| !lost.rebooted.is_empty() && !lost.is_repeat);
+        let is_wanted = |(name, version)| self.desired.spec.packages.get(name).map(|it| &it.version) == Some(version);
+        let lost = checkpoint.lost.get(node).filter(|lost| !lost.is_back && !lost.is_repeat);
+        let has_rebooted = lost.is_some_and(|lost| lost.rebooted.iter().any(is_wanted));
         // Stages that ran while it waited for a job do not commit it to a drain.
         let is_midway = summary.lifecycle.is_changing && summary.work.need != Need::Drain;
         match () {

@@ -157,16 +157,30 @@ fn tested(more: Value) -> Value {
 }
 
 #[test]
-fn a_host_that_goes_down_under_its_test_is_a_casualty_until_the_failure_expires() {
-    let mut sim = cluster(2);
-    sim.create(MAIN, tested(json!({})));
-    sim.wait_for(|sim| sim.counted("test") == 1);
-    sim.power_cycle("n00".into());
-    sim.run_for(mins(23 * 60));
-    assert_eq!((sim.counted("test"), sim.cordoned(), sim.status_of("n00")), (1, vec!["n00"], Status::Erroring));
-    assert!(sim.condition(conditions::PACKAGE_FAILED).contains("failed test 1 time(s): the host rebooted"));
-    sim.settle();
-    assert_eq!(sim.counted("test"), 3);
+fn a_host_that_goes_down_under_its_test_is_a_casualty_until_it_is_retried() {
+    for reapply_on_reboot in [false, true] {
+        let mut sim = cluster_with(2, Settings { reapply_on_reboot, ..Settings::default() });
+        sim.create(MAIN, tested(json!({})));
+        sim.wait_for(|sim| sim.counted("test") == 1);
+        sim.power_cycle("n00".into());
+        sim.run_for(mins(49 * 60));
+        assert_eq!((sim.counted("test"), sim.cordoned(), sim.status_of("n00")), (1, vec!["n00"], Status::Erroring));
+        assert!(sim.condition(conditions::PACKAGE_FAILED).contains("failed test 1 time(s): the host rebooted"));
+        sim.retry();
+        sim.settle();
+        assert_eq!(sim.counted("test"), 3);
+    }
+}
+
+#[test]
+fn a_gpu_that_an_earlier_node_wright_lost_keeps_the_node_out() {
+    let mut sim = cluster(1);
+    sim.set_flaw("n00", Some(Flaw::LosesGpu));
+    sim.create("earlier", rebooting(json!({"priority": 1})));
+    sim.create(MAIN, rebooting(json!({"returnToService": {"allocatable": [crate::sim::GPU]}})));
+    sim.run_for(mins(60));
+    assert_eq!((sim.boots(), sim.cordoned()), (vec![2], vec!["n00"]));
+    assert!(sim.condition(conditions::NOT_BACK_IN_SERVICE).contains("was 8 before the change"));
 }
 
 #[test]

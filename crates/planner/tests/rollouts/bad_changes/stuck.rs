@@ -146,7 +146,7 @@ impl Sim {
     }
 
     /// As `kubectl nodewright retry`.
-    pub(super) fn retry(&mut self) {
+    pub(crate) fn retry(&mut self) {
         self.note("retry", MAIN);
         let desired = self.read_cluster().world().rollout(MAIN).unwrap().desired.clone();
         for name in self.hosts.keys().cloned().collect::<Vec<_>>() {
