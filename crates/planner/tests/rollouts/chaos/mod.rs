@@ -5,7 +5,7 @@ mod storm;
 
 use nodewright_planner::{Settings, budget::Share, observed::Name};
 use nodewright_types::{
-    InterruptType, Stage,
+    InterruptType, Stage, conditions,
     keys::{self, Prefix},
 };
 
@@ -169,7 +169,7 @@ impl Sim {
         }
     }
 
-    /// The three things that by design wait for a person.
+    /// The things that by design wait for a person.
     fn do_what_is_left_to_users(&mut self) {
         for (name, view) in self.api.state.node_wrights.clone() {
             if view
@@ -180,6 +180,10 @@ impl Sim {
                 .any(|it| it.batch_state.is_some_and(|it| it.should_stop))
             {
                 self.reset_batches(&name);
+            }
+            if view.stored.summary.condition(conditions::ROLLOUT_STOPPED).is_some() {
+                let now = self.now.to_string();
+                self.edit_node_wright(&name, |view| set(&mut view.annotations, keys::RESUMED_AT, Some(&now)));
             }
             self.edit_spec(&name, |spec| {
                 let needed: Vec<_> =
