@@ -1,5 +1,9 @@
 //! Values as Python prints them. The first agent was written in Python, and flag names and log lines keep its spelling.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 pub fn boolean(value: bool) -> &'static str {
     if value { "True" } else { "False" }
 }
@@ -32,7 +36,12 @@ fn string(text: &str) -> String {
     format!("{quote}{body}{quote}")
 }
 
-/// Rust's debug escaping uses the same Unicode categories as Python, but for a combining mark that starts a string.
+/// Python prints all but Unicode's separators and "other" characters.
 fn is_printable(c: char) -> bool {
-    c == '\'' || c == '"' || format!(" {c}").escape_debug().count() == 2
+    static UNPRINTABLE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"[\p{C}\p{Z}]").ok());
+    if c.is_ascii() {
+        !c.is_ascii_control()
+    } else {
+        UNPRINTABLE.as_ref().is_some_and(|it| !it.is_match(&c.to_string()))
+    }
 }

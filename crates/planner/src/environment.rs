@@ -68,7 +68,7 @@ impl Settings {
             max_unavailable: env.read("MAX_UNAVAILABLE", default.max_unavailable, optional(share))?,
             hold_nodes: env.read("HOLD_NODES", default.hold_nodes, claims)?,
             protected_pods: env.read("PROTECTED_PODS", default.protected_pods, |value| {
-                selector::from_query(value).map(|labels| Some(labels).filter(|it| !selector::is_empty(it)))
+                (!value.trim().is_empty()).then(|| selector::from_query(value)).transpose()
             })?,
             package_priority_class: env.read("PACKAGE_PRIORITY_CLASS", None, optional(object_name))?,
         })

@@ -7,6 +7,7 @@ mod control_plane;
 pub(crate) mod domains;
 mod fleet;
 mod line;
+mod lost;
 pub(crate) mod recount;
 mod room;
 mod round;

@@ -4,7 +4,6 @@
 
 mod devices;
 mod holds;
-mod lost;
 mod node_wrights;
 mod order;
 mod pods;

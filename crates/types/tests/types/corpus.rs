@@ -61,7 +61,10 @@ fn compare(path: &str, theirs: &Value, ours: &Value, differences: &mut Vec<Strin
     for key in ["type", "x-kubernetes-int-or-string", "x-kubernetes-list-map-keys"] {
         differs(key, theirs[key] != ours[key]);
     }
-    for key in ["minimum", "maximum", "minLength", "maxLength"] {
+    // A lower minimum refuses nothing that theirs accepts.
+    let minimum = |schema: &Value| schema["minimum"].as_f64();
+    differs("minimum", minimum(ours) > minimum(theirs));
+    for key in ["maximum", "minLength", "maxLength"] {
         differs(key, !ours[key].is_null() && theirs[key].as_f64() != ours[key].as_f64());
     }
     differs("nullable", theirs["nullable"] == true && ours["nullable"] != true);

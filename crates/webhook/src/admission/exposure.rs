@@ -133,7 +133,12 @@ fn worst_case(spec: &NodeWrightSpec, policy: Option<&DeploymentPolicySpec>) -> N
     };
     // Batches that are never reset have grown to their full size by some later rollout.
     let last_batch_size = if spec.resets_batch_state(policy) { 0 } else { i32::MAX.into() };
-    let batch = BatchState { current_batch: 1, last_batch_size, evaluated_through: Some(0), ..BatchState::default() };
+    // The allocator grants nothing until the stored batch is of this very work.
+    let mut scratch = Cache::new(Arc::default());
+    scratch.observe_node_wright(view.clone());
+    let revision = scratch.world().rollout(NAME).map(|rollout| rollout.desired.revision);
+    let batch =
+        BatchState { current_batch: 1, last_batch_size, evaluated_through: Some(0), revision, ..BatchState::default() };
     for compartment in budget::compartments(spec, policy) {
         view.stored.summary.compartment_statuses.entry(compartment.name).or_default().batch_state = Some(batch);
     }

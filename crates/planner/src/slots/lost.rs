@@ -2,20 +2,20 @@
 
 use nodewright_types::{InterruptType, Package};
 
-use super::{World, rollout::Rollout};
+use super::census::Census;
 use crate::{
     desired::Desired,
     observed::NodeView,
     record::{LostNode, Run},
-    slots::census::Census,
     stored::StoredState,
     summary::NodeSummary,
     work,
+    world::{Rollout, World},
 };
 
 impl World {
     /// Call before the node's summaries go. Deleting a healthy node that is not being changed means nothing.
-    pub(super) fn note_loss(&mut self, node: &NodeView) {
+    pub(crate) fn note_loss(&mut self, node: &NodeView) {
         let is_lost = |rollout: &Rollout| rollout.summary(&node.name).is_some_and(|it| is_lost(it, node));
         if !self.rollouts.iter().any(is_lost) {
             return;
