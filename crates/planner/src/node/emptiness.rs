@@ -9,8 +9,8 @@ const MOST_WATCHED: usize = 100;
 fn may_be_empty(cx: &Context) -> bool {
     // Another NodeWright's reboot may put the taint back on a node that its drain has emptied.
     let drained_it = |it: &NodeSummary| it.lifecycle.lingers || (it.has_begun() && !it.is_empty_new());
-    let was_serving = cx.rollout.tainted_in_service(cx.node) || cx.outage.others(cx.rollout).any(drained_it);
-    cx.world.settings.is_behind_taint(cx.node) && !cx.node.is_control_plane() && !was_serving
+    let was_serving = || cx.rollout.tainted_in_service(cx.node) || cx.outage.others(cx.rollout).any(drained_it);
+    cx.world.settings.is_behind_taint(cx.node) && !cx.node.is_control_plane() && !was_serving()
 }
 
 /// Whether changing the node would disturb nobody. A pod that tolerates our taint serves all the same.

@@ -158,8 +158,7 @@ impl Sim {
             self.reset_batches(MAIN);
         }
         if !self.condition(conditions::ROLLOUT_STOPPED).is_empty() {
-            let now = self.now.to_string();
-            self.edit_node_wright(MAIN, |view| set(&mut view.annotations, keys::RESUMED_AT, Some(&now)));
+            self.resume(MAIN);
         }
     }
 }

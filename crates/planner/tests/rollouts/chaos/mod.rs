@@ -182,8 +182,7 @@ impl Sim {
                 self.reset_batches(&name);
             }
             if view.stored.summary.condition(conditions::ROLLOUT_STOPPED).is_some() {
-                let now = self.now.to_string();
-                self.edit_node_wright(&name, |view| set(&mut view.annotations, keys::RESUMED_AT, Some(&now)));
+                self.resume(&name);
             }
             self.edit_spec(&name, |spec| {
                 let needed: Vec<_> =

@@ -195,6 +195,12 @@ impl Sim {
         }
     }
 
+    /// Lifts a stop, as `kubectl nodewright retry` does.
+    pub fn resume(&mut self, node_wright: &str) {
+        let now = self.now.to_string();
+        self.edit_node_wright(node_wright, |view| set(&mut view.annotations, keys::RESUMED_AT, Some(&now)));
+    }
+
     pub fn reset_batches(&mut self, node_wright: &str) {
         self.note("batch reset", node_wright);
         let mut status = self.api.statuses[node_wright].clone();
