@@ -99,7 +99,8 @@ fn disruptive_work_starts_only_in_a_window_and_only_a_drain_that_has_begun_outla
     let cluster = Cluster::start();
     cluster.add_nodes(3);
     cluster.add_node(GpuNode::new("new").taint("nodewright.nvidia.com", "runtime-required", "NoSchedule"));
-    for node in ["gpu-1", "gpu-2"] {
+    // The younger job goes first, and in a tie the older node.
+    for node in ["gpu-2", "gpu-1"] {
         cluster.add_workload(training(node));
     }
     let operator = cluster.start_operator();
