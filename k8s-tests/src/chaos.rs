@@ -13,7 +13,7 @@ use crate::prelude::*;
 use crate::proxy::Proxy;
 use crate::wait;
 
-const RESOURCE: &str = "os";
+pub const RESOURCE: &str = "os";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -58,6 +58,8 @@ pub struct Chaos<'a> {
     pub replicas: Vec<Operator>,
     /// How often each fault has struck while a rollout was under way.
     pub struck: BTreeMap<Fault, usize>,
+    /// Merged into the spec of each rollout.
+    pub more_spec: Value,
     nodes: Vec<String>,
     budget: usize,
     rollouts: usize,
@@ -71,7 +73,8 @@ impl<'a> Chaos<'a> {
         cluster.kubelet().set_pace(Pace { container: Duration::from_millis(60), reboot: Duration::from_millis(300) });
         let (proxy, nodes) = (Proxy::start(cluster.url(), seed), cluster.add_nodes(nodes));
         let random = StdRng::seed_from_u64(seed);
-        Self { cluster, proxy, replicas: Vec::new(), struck: BTreeMap::new(), nodes, budget, rollouts: 0, random }
+        let (replicas, struck, more_spec) = (Vec::new(), BTreeMap::new(), json!({}));
+        Self { cluster, proxy, replicas, struck, more_spec, nodes, budget, rollouts: 0, random }
     }
 
     /// Replaces the running replicas. More than one elect a leader.
@@ -95,8 +98,9 @@ impl<'a> Chaos<'a> {
         let mut kernel = package(&version);
         kernel["interrupt"] = json!({"type": "reboot"});
         let packages = json!({"kernel": kernel, "tuning": package(&version)});
-        self.cluster
-            .apply(&nodewright(RESOURCE, json!({"interruptionBudget": {"count": self.budget}, "packages": packages})));
+        let mut spec = json!({"interruptionBudget": {"count": self.budget}, "packages": packages});
+        json_patch::merge(&mut spec, &self.more_spec);
+        self.cluster.apply(&nodewright(RESOURCE, spec));
 
         for fault in self.schedule(faults, count) {
             self.wait_supervised("the rollout to go on", || {

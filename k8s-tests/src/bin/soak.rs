@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use k8s_tests::chaos::{Chaos, Fault};
+use k8s_tests::chaos::{Chaos, Fault, RESOURCE};
 use k8s_tests::prelude::*;
 use k8s_tests::program::{Usage, quantile, report_failures_plainly};
 
@@ -34,6 +34,10 @@ fn main() -> Result<()> {
     let half = Duration::from_secs(30) * options.minutes;
     let cluster = Cluster::start();
     let mut chaos = Chaos::new(&cluster, options.seed.unwrap_or_else(rand::random), options.nodes, options.budget);
+    chaos.more_spec = json!({
+        "returnToService": {"allocatable": ["nvidia.com/gpu"]},
+        "packages": {"tuning": {"verify": {"checks": ["config"], "every": "1m"}}},
+    });
 
     chaos.start_replicas(2);
     let start = Instant::now();
@@ -54,6 +58,7 @@ fn main() -> Result<()> {
         println!("{:>5}s  safe and complete, with {heap:.1} MiB of heap and stacks", start.elapsed().as_secs());
         memory.push(heap);
     }
+    cluster.patch(NODEWRIGHT, RESOURCE, json!({"spec": {"packages": {"tuning": {"verify": null}}}}));
     cluster.assert_quiet();
 
     // The first third is left for the allocator to warm up.
