@@ -41,13 +41,14 @@ fn a_pod_security_refusal_cordons_nothing() {
 #[test]
 fn a_node_that_falls_idle_takes_the_slot_of_one_that_waits() {
     let (cluster, nodes) = start(2);
-    let jobs: Vec<_> = nodes.iter().map(|node| cluster.add_workload(training(node))).collect();
+    // The younger job goes first, and in a tie the older node.
+    let [older, younger] = ["gpu-1", "gpu-0"].map(|node| cluster.add_workload(training(node)));
     cluster.apply(&nodewright(OS, protecting_training(json!({}))));
     cluster.wait_eq("the cordoned nodes", || cluster.cordoned(), ["gpu-0"]);
-    cluster.delete(POD, &jobs[1]);
+    cluster.delete(POD, &older);
     cluster.wait_node("gpu-1", OS, "complete");
     cluster.wait_eq("the cordoned nodes", || cluster.cordoned(), ["gpu-0"]);
-    cluster.delete(POD, &jobs[0]);
+    cluster.delete(POD, &younger);
     cluster.wait_complete(OS);
     cluster.safety().assert_safe(1).assert_reboots(&nodes, 1);
     assert_eq!(cluster.evictions(), 0);
@@ -122,7 +123,15 @@ fn three_teams(more: Value) -> (Cluster, Vec<String>) {
     let nodes = cluster.add_nodes(3);
     let teams = ["kernel", "network", "tuning"];
     teams.iter().for_each(|team| drop(cluster.apply(&nodewright(team, one_at_a_time(more.clone())))));
+    // A simulated outage can be over in less time than the others take to join it.
+    let hold = |node: &String| cluster.kubelet().hold(on().node(node).resource(teams[0]).stage("apply"));
+    let first_installs: Vec<_> = nodes.iter().map(hold).collect();
     cluster.start_operator();
+    for (node, install) in nodes.iter().zip(first_installs) {
+        let has_joined = |team: &&str| cluster.node_annotation(node, &key(&format!("cordon_{team}"))).is_some();
+        cluster.wait(&format!("every team to join the outage of {node}"), || teams.iter().all(has_joined));
+        install.release();
+    }
     teams.iter().for_each(|team| drop(cluster.wait_complete(team)));
     assert_eq!(cordons(&cluster, &nodes), [1; 3]);
     for node in &nodes {

@@ -103,8 +103,9 @@ fn status_and_why_put_first_the_job_or_the_dead_node_that_holds_a_rack() {
     for (node, rack) in ["a0", "a1", "a2", "b0", "b1", "b2"].map(|node| (node, &node[..1])) {
         cluster.add_node(GpuNode::new(node).rack(&format!("rack-{rack}")));
     }
-    cluster.add_workload(Workload::new("llama", "a2").label("app", "train"));
+    // The younger job goes first, and in a tie the older rack.
     cluster.add_workload(Workload::new("bert", "b0").label("app", "train"));
+    cluster.add_workload(Workload::new("llama", "a2").label("app", "train"));
     cluster.apply(&rebooting(json!({
         "topologyKey": "nvidia.com/gpu.clique", "interruptionBudget": {"count": 1},
         "podNonInterruptLabels": {"matchLabels": {"app": "train"}},
