@@ -217,3 +217,15 @@ fn an_empty_new_node_is_not_tested_behind_its_taint() {
     sim.settle();
     assert_eq!((sim.boots(), sim.counted("test")), (vec![1, 1], 1));
 }
+
+#[test]
+fn a_serving_node_is_tested_although_an_earlier_reboot_has_put_its_taint_back() {
+    let mut sim = cluster_with(1, Settings { reapply_on_reboot: true, ..Settings::default() });
+    sim.create("earlier", rebooting(json!({"priority": 1, "runtimeRequired": true, "autoTaintNewNodes": true})));
+    sim.wait_for(|sim| sim.is_settled() && sim.api.state.nodes["n00"].is_schedulable());
+    sim.place_job("n00", Job::Plain);
+    sim.set_version("earlier", "2.0.0");
+    sim.create(MAIN, tested(json!({})));
+    sim.settle();
+    assert_eq!(sim.counted("test"), 1);
+}
