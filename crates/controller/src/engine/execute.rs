@@ -96,8 +96,12 @@ async fn send(engine: &Arc<Engine>, request: &Request) -> kube::Result<Response>
             return node_wrights().patch(name, &params, &Patch::Merge(patch)).await.map(node_wright);
         }
         Request::PatchStatus { name, patch } => {
-            let patch = Patch::<()>::Json(serde::Deserialize::deserialize(patch).map_err(kube::Error::SerdeError)?);
-            return node_wrights().patch_status(name, &params, &patch).await.map(node_wright);
+            // kube would take the patch only as a tree of values.
+            let empty = Patch::<()>::Json(Default::default());
+            let request = kube::core::Request::new(node_wrights().resource_url());
+            let request =
+                request.patch_subresource("status", name, &params, &empty).map_err(kube::Error::BuildRequest)?;
+            return client.request(request.map(|_| patch.clone().into_bytes())).await.map(node_wright);
         }
         Request::CreateConfigMap { config_map, .. } => {
             drop(config_maps().create(&PostParams::default(), config_map).await?)

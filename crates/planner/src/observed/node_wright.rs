@@ -1,5 +1,6 @@
 //! NodeWrights and policies, decoded so that a bad one spoils only itself.
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use jiff::Timestamp;
@@ -8,7 +9,7 @@ use nodewright_types::{
     keys, validation,
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{Metadata, Name, StringMap, View};
 
@@ -101,8 +102,8 @@ impl View for PolicyView {
 struct Wire {
     metadata: Metadata,
     spec: Option<Value>,
-    #[serde(default)]
-    status: Value,
+    /// As text, since a tree of values would take many times the room.
+    status: Option<Box<RawValue>>,
 }
 
 impl From<Wire> for NodeWrightView {
@@ -127,19 +128,19 @@ impl From<Wire> for NodeWrightView {
             spec,
             decode_error,
             bytes,
-            stored: StoredStatus::from(status),
+            stored: StoredStatus::parse(status.as_deref().unwrap_or(RawValue::NULL).get()),
         }
     }
 }
 
-impl From<Value> for StoredStatus {
-    fn from(mut status: Value) -> Self {
+impl StoredStatus {
+    /// A per-node map that does not decode costs nothing else.
+    fn parse(json: &str) -> Self {
+        let whole: Option<Box<NodeWrightStatus>> = serde_json::from_str(json).ok();
+        let mut fields: BTreeMap<&str, &RawValue> = serde_json::from_str(json).unwrap_or_default();
+        fields.retain(|key, _| !matches!(*key, "nodeStatus" | "nodeState" | "nodeBootIds" | "nodePriority"));
+        let status = json!(fields);
         let compartments = status.get("compartmentStatuses").cloned();
-        let whole = NodeWrightStatus::deserialize(&status).ok().map(Box::new);
-        if let Some(fields) = status.as_object_mut() {
-            fields
-                .retain(|key, _| !matches!(key.as_str(), "nodeStatus" | "nodeState" | "nodeBootIds" | "nodePriority"));
-        }
         let digest = whole.as_deref().map_or(0, status_digest);
         let changing = whole.iter().flat_map(|it| {
             let is_midway = |node| it.node_state.get(node).is_some_and(|it| it.entries().any(is_unfinished));

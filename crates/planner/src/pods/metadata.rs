@@ -40,12 +40,13 @@ pub(super) fn annotations(context: &PodContext) -> impl Iterator<Item = (String,
 fn bounded_json<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> String {
     let mut pairs: Vec<_> = pairs.collect();
     pairs.sort_by_key(|(_, value)| value.len());
-    loop {
-        let json = serde_json::to_string(&pairs.iter().copied().collect::<BTreeMap<_, _>>()).unwrap_or_default();
-        if json.len() <= MAX_MAP_BYTES || pairs.pop().is_none() {
-            return json;
-        }
-    }
+    let mut bytes = "{".len();
+    let fitting = pairs.into_iter().take_while(|pair| {
+        // As a list it has two brackets, where in the map it has one comma.
+        bytes += serde_json::to_string(pair).map_or(0, |json| json.len() - 1);
+        bytes <= MAX_MAP_BYTES
+    });
+    serde_json::to_string(&fitting.collect::<BTreeMap<_, _>>()).unwrap_or_default()
 }
 
 fn packages_json(PodContext { desired, .. }: &PodContext) -> String {

@@ -133,10 +133,13 @@ impl NodeWrightReconcile {
 }
 
 /// No resourceVersion, so other writers cause no conflict. The tests guard what a stale status could harm: a
-/// successor of the same name, and a batch that a user has just reset.
-fn status_patch(view: &NodeWrightView, report: &Report) -> Value {
+/// successor of the same name, and a batch that a user has just reset. It is text, as a large status would take
+/// megabytes as a tree of values.
+fn status_patch(view: &NodeWrightView, report: &Report) -> String {
     let test = |path: &str, value: Value| json!({"op": "test", "path": path, "value": value});
     let batches = view.stored.compartments.clone().map(|stored| test("/status/compartmentStatuses", stored));
-    let replace = json!({"op": "add", "path": "/status", "value": report.status});
-    [test("/metadata/uid", view.uid.as_str().into())].into_iter().chain(batches).chain([replace]).collect()
+    let tests = [test("/metadata/uid", view.uid.as_str().into())].into_iter().chain(batches);
+    let status = serde_json::to_string(&report.status).unwrap_or_default();
+    let replace = format!(r#"{{"op":"add","path":"/status","value":{status}}}"#);
+    format!("[{}]", Vec::from_iter(tests.map(|it| it.to_string()).chain([replace])).join(","))
 }

@@ -52,7 +52,7 @@ pub enum Request {
     /// A merge patch to its metadata. Answers the NodeWright.
     PatchNodeWright { name: Name, patch: Value },
     /// A JSON patch to its status. Answers the NodeWright.
-    PatchStatus { name: Name, patch: Value },
+    PatchStatus { name: Name, patch: String },
     /// In the operator's namespace.
     CreateConfigMap { node_wright: Name, config_map: Box<ConfigMap> },
     /// By name.

@@ -281,9 +281,9 @@ impl Sim {
         Ok(self.put_node_wright(serde_json::from_value(object).unwrap()))
     }
 
-    pub(super) fn patch_status(&mut self, name: &str, patch: &Value) -> Result<NodeWrightView, ApiError> {
+    pub(super) fn patch_status(&mut self, name: &str, patch: &str) -> Result<NodeWrightView, ApiError> {
         let mut object = self.node_wright_json(name).ok_or_else(|| error(NOT_FOUND, "not found"))?;
-        json_patch::patch(&mut object, &json_patch::Patch::deserialize(patch).unwrap())
+        json_patch::patch(&mut object, &serde_json::from_str::<json_patch::Patch>(patch).unwrap())
             .map_err(|it| error(INVALID, it))?;
         let status = NodeWrightStatus::deserialize(&object["status"]).unwrap();
         if self.is_judged() {

@@ -241,7 +241,8 @@ impl Sim {
                 requests.iter().find_map(|request| match request {
                     Request::Measure { .. } => None,
                     Request::PatchStatus { name, patch } => {
-                        let status = &patch.as_array()?.last()?["value"];
+                        let patch: Vec<serde_json::Value> = serde_json::from_str(patch).unwrap();
+                        let status = &patch.last()?["value"];
                         Some(format!("{name}: {}", json_patch::diff(&self.node_wright_json(name)?["status"], status)))
                     }
                     write => Some(format!("{write:?}")),
