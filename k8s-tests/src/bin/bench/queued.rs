@@ -40,6 +40,14 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) {
         cluster.get(NODEWRIGHT, "kernel")["status"].to_string().contains(&all_waiting)
     });
 
+    // Events trail the cordons, and are no part of the cost of waiting.
+    let events = || cluster.operator_writes().iter().filter(|call| call.resource == "events").count();
+    wait::within(LONGEST_WORK, "the last events to be sent", || {
+        let before = events();
+        std::thread::sleep(Duration::from_secs(5));
+        if events() == before { Ok(()) } else { Err("more came".to_owned()) }
+    });
+
     let (cpu_before, writes_before, start) =
         (fleet.usage().cpu_seconds, cluster.operator_writes().len(), Instant::now());
     for second in 0..LENGTH_IN_SECONDS {
