@@ -5,15 +5,15 @@ mod fence;
 
 use std::{sync::Arc, time::Duration};
 
-use http::{Request, Response};
+use http::{Request, Response, StatusCode};
 use kube::{
     Client, Config,
     client::{Body, retry::RetryPolicy},
 };
-use nodewright_client::{error::cause, watch::LONGEST_SILENCE};
+use nodewright_client::{Backoff, error::cause, watch::LONGEST_SILENCE};
 use tokio::{
     sync::Semaphore,
-    time::{Instant, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tower::{BoxError, ServiceBuilder};
 
@@ -27,6 +27,8 @@ const CONCURRENT_CALLS: usize = 32;
 const ATTEMPT_DEADLINE: Duration = Duration::from_secs(30);
 /// The longest that a caller waits, with queueing and retries.
 const CALL_DEADLINE: Duration = Duration::from_secs(60);
+/// How often a later page of a list is asked for again.
+const PAGE_RETRIES: usize = 4;
 
 /// Two ways to the same API server, sharing one bound on concurrent calls.
 #[derive(Clone)]
@@ -89,7 +91,23 @@ struct Sender {
 }
 
 impl Sender {
+    /// A page that fails starts its list over, so a server that fails now and then would never get through a long one.
     async fn send(&self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+        if request.uri().query().is_none_or(|query| !query.split('&').any(|pair| pair.starts_with("continue="))) {
+            return self.send_once(request).await;
+        }
+        let (head, mut backoff) = (request.into_parts().0, Backoff::default());
+        let page = || self.send_once(Request::from_parts(head.clone(), Body::empty()));
+        for _ in 0..PAGE_RETRIES {
+            match page().await {
+                Ok(response) if response.status() != StatusCode::INTERNAL_SERVER_ERROR => return Ok(response),
+                _ => sleep(backoff.after_failure()).await,
+            }
+        }
+        page().await
+    }
+
+    async fn send_once(&self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
         let call = Call::of(request.method(), request.uri());
         let _permit = self.permits.acquire().await?;
         match &self.fence {

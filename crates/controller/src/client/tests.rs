@@ -1,8 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use futures::future::{join_all, pending};
-use http::{Method, StatusCode};
-use tokio::time::sleep;
+use http::Method;
 
 use super::*;
 
@@ -96,4 +95,18 @@ async fn draining_lets_a_write_in_flight_finish_and_admits_no_other() {
     assert_eq!(first, Ok(StatusCode::OK));
     assert!(second.is_err());
     assert_eq!(received.load(SeqCst), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_later_page_of_a_list_is_asked_for_again_and_not_for_ever() {
+    let (connection, received) =
+        server(|n| async move { StatusCode::from_u16(if n == 3 { 200 } else { 500 }).unwrap() });
+    let client = connection.unfenced().retrying;
+    let list = async |query| {
+        let request = Request::get(format!("/api/v1/pods?{query}")).body(Body::empty()).unwrap();
+        (client.send(request).await.unwrap().status().as_u16(), received.load(SeqCst))
+    };
+    assert_eq!(list("limit=50").await, (500, 1));
+    assert_eq!(list("limit=50&continue=abc").await, (200, 4));
+    assert_eq!(list("limit=50&continue=def").await, (500, 9));
 }
