@@ -58,6 +58,7 @@ pub enum Cause {
     Ramp { limit: usize },
     WorkersFirst,
     ControlPlaneOut { node: Name },
+    ControlPlaneLost { node: Name, name: Name },
     MaxUnavailable { limit: usize },
     DomainTooLarge { domain: Name, size: usize, limit: usize },
     QueueFilling,
@@ -208,6 +209,7 @@ impl Cause {
             Self::Ramp { .. } => ("Ramp", Rollout),
             Self::WorkersFirst => ("ControlPlane", Rollout),
             Self::ControlPlaneOut { .. } => ("ControlPlane", Others),
+            Self::ControlPlaneLost { .. } => ("ControlPlane", Person),
             Self::Checking => ("Checking", Rollout),
             Self::DevicesUnknown { .. } => ("DevicesUnknown", Others),
             Self::NoDeviceApi => ("NoDeviceApi", Person),
@@ -301,6 +303,9 @@ impl fmt::Display for Cause {
             Self::Ramp { limit } => write!(f, "the change must pass on its first {limit} node(s) before it goes on"),
             Self::WorkersFirst => write!(f, "control-plane nodes go last"),
             Self::ControlPlaneOut { node } => write!(f, "control-plane nodes go one at a time, and {node} is out"),
+            Self::ControlPlaneLost { node, name } => {
+                write!(f, "control-plane node {node} was deleted under NodeWright {name}, and none has replaced it")
+            }
             Self::MaxUnavailable { limit } => write!(f, "MAX_UNAVAILABLE allows only {limit} node(s) to be out"),
             Self::DomainTooLarge { domain, size, limit } => {
                 write!(f, "domain {domain} needs {size} nodes out at once, but MAX_UNAVAILABLE allows only {limit}")

@@ -77,8 +77,10 @@ impl<'a> Work<'a> {
                 true => package.interrupt.clone(),
                 false => interrupt_owed(desired, name, package, stored),
             };
-            let needs_drain =
-                interrupt.is_some() || (!stage.is_uninstall() && owes_post_interrupt(name, package, stored));
+            // A spec with no interrupt protects no pod, and so must never drain.
+            let follows_interrupt =
+                !stage.is_uninstall() && owes_post_interrupt(name, package, stored) && desired.spec.has_interrupts();
+            let needs_drain = interrupt.is_some() || follows_interrupt;
             Some(Task { name, package: running, stage, interrupt, needs_drain, runnable: true, lost_dependency: None })
         };
         let mut tasks: Vec<_> = packages.iter().filter_map(task).collect();

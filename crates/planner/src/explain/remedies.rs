@@ -61,6 +61,9 @@ pub(super) fn of_hold(rollout: &Rollout, view: &NodeView, hold: &Hold) -> Reason
             reason.to("look at the node", &describe).to("blame its hardware, and free its slot", &retry)
         }
         Cause::ControlPlaneOut { node } => reason.to("see what moves that node", &["nodewright", "why", node]),
+        Cause::ControlPlaneLost { name, .. } => {
+            reason.to("go on, once etcd can spare another member", &["nodewright", "retry", name])
+        }
         Cause::Ramp { .. } => {
             reason.to("see how far they are", &status).to("set an interruptionBudget of your own", &edit)
         }

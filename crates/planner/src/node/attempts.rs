@@ -10,7 +10,7 @@ use super::{
 use crate::{
     event::EventKind,
     hold::Failure,
-    observed::Trouble,
+    observed::{PackagePod, Trouble},
     record::{Purpose, Run, RunState},
     stored::StoredState,
     time,
@@ -153,6 +153,14 @@ pub(super) fn launch(cx: &Context, run: &mut Run, timeout: Option<SignedDuration
         run.state = RunState::Launched(cx.now);
         run.boot_id.clone_from(&cx.node.boot_id);
         timeout.into_iter().for_each(|timeout| plan.wake_by(time::after(cx.now, timeout)));
+    }
+}
+
+/// Calls off a Pod that is stuck, or the kubelet would start it whenever it can. The next one passes the gates again.
+pub(super) fn withdraw_if_stuck(cx: &Context, run: &mut Run) {
+    let trouble = cx.pod_of(run).and_then(PackagePod::trouble);
+    if run.is_launched() && matches!(trouble, Some(Trouble::CannotPull(_) | Trouble::CannotStart(_))) {
+        (run.state, run.attempt) = (RunState::Due, run.attempt.wrapping_add(1));
     }
 }
 

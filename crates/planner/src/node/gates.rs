@@ -125,6 +125,11 @@ pub(super) fn is_still_closed(cx: &Context, stored: &StoredState) -> bool {
     cx.node.unschedulable && no_protected_pod_is_known(cx, stored).is_ok()
 }
 
+/// Whether that is known not to hold any more.
+pub(super) fn has_reopened(cx: &Context, stored: &StoredState) -> bool {
+    !cx.node.unschedulable || (cx.world.knows_protected(cx.rollout) && !is_still_closed(cx, stored))
+}
+
 /// No package of any NodeWright runs here, and the kubelet can be reached: a Pod left for a node that is down would
 /// reboot it again as soon as it came up.
 pub(super) fn may_interrupt(cx: &Context, stored: &StoredState) -> Gate {
@@ -182,9 +187,8 @@ pub(super) fn may_uncordon(cx: &Context, stored: &StoredState) -> Gate {
 }
 
 /// An uninstall that takes nodes down must not cross the fleet.
-pub(super) fn deletion_may_leave(cx: &Context, stored: &StoredState) -> Gate {
+pub(super) fn survived_uninstall(cx: &Context, stored: &StoredState) -> Gate {
     let was_changed = stored.record.outage.is_some()
         || stored.record.change.as_ref().is_some_and(|it| !it.excused && it.watched_until.is_none());
-    let is_down = was_changed && !cx.node.is_ready();
-    open_if(!is_down || !cx.rollout.members().any(|(_, other)| other.wants_slot()), Cause::NotReady)
+    open_if(!was_changed || cx.node.is_ready(), Cause::NotReady)
 }

@@ -6,6 +6,7 @@ use nodewright_types::{Stage, State};
 use super::{
     attempts::{self, Subject},
     context::Context,
+    gates,
     plan::{NewPod, NodePlan},
 };
 use crate::{
@@ -70,6 +71,9 @@ fn believed_trouble(cx: &Context, interrupt: &InterruptRun, pod: &PackagePod, pl
 /// An interrupt that may be under way is seen to its end, whatever has changed: the host goes down regardless.
 pub(super) fn drop_stale(cx: &Context, stored: &mut StoredState, work: &Work) {
     let Some(mut it) = stored.record.interrupt.take() else { return };
+    if gates::has_reopened(cx, stored) {
+        attempts::withdraw_if_stuck(cx, &mut it.run);
+    }
     let cannot_start = cx.pod_of(&it.run).is_some_and(|pod| !pod.has_started() && pod.trouble().is_some());
     if !it.run.is_launched() || cannot_start {
         let is_same = |wanted: &InterruptRun| (&wanted.interrupt, &wanted.members) == (&it.interrupt, &it.members);

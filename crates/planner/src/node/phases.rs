@@ -197,14 +197,18 @@ fn verifying(cx: &Context, work: &Work, stored: &mut StoredState, plan: &mut Nod
         stored.change();
         return Ok(Moved);
     }
-    if cx.desired.deleting {
-        gates::deletion_may_leave(cx, stored).inspect_err(|_| plan.wake_by(time::after(cx.now, DELETION_RECHECK)))?;
-    } else if stored.record.outage.is_some() || stored.record.is_changing() {
+    let was_changed = stored.record.outage.is_some() || stored.record.is_changing();
+    // A deletion must finish, so it waits for a node only while another has yet to uninstall.
+    let is_awaited = !cx.desired.deleting || cx.rollout.members().any(|(_, other)| other.wants_slot());
+    if cx.desired.deleting && is_awaited {
+        plan.wake_by(time::after(cx.now, DELETION_RECHECK));
+        gates::survived_uninstall(cx, stored)?;
+    } else if was_changed && !cx.desired.deleting {
         health::verify(cx, stored, plan)?;
-        if cx.node.is_control_plane() && !gates::is_excused(cx, stored) {
-            let Some(workloads) = cx.workloads.or_else(|| cx.fresh_workloads(plan)) else { return Ok(Stays) };
-            gates::static_pods_are_ready(workloads).inspect_err(|_| plan.watches_workloads = true)?;
-        }
+    }
+    if was_changed && is_awaited && cx.node.is_control_plane() && !gates::is_excused(cx, stored) {
+        let Some(workloads) = cx.workloads.or_else(|| cx.fresh_workloads(plan)) else { return Ok(Stays) };
+        gates::static_pods_are_ready(workloads).inspect_err(|_| plan.watches_workloads = true)?;
     }
     if stored.cordon {
         gates::may_uncordon(cx, stored)?;

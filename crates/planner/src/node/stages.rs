@@ -5,7 +5,7 @@ use nodewright_types::{PackageStatus, Stage, State, agent_protocol::NO_UPGRADE_S
 use super::{
     attempts::{self, Subject},
     context::Context,
-    history,
+    gates, history,
     plan::{NewPod, NodePlan},
 };
 use crate::{
@@ -91,6 +91,11 @@ pub(super) fn drop_stale(cx: &Context, stored: &mut StoredState, work: &Work) {
     let runs = stored.record.packages.iter().filter_map(|(name, record)| Some((name, record.run.as_ref()?)));
     for name in runs.filter(|(name, run)| is_stale(name, run)).map(|(name, _)| name.clone()).collect::<Vec<_>>() {
         stored.package_mut(&name).run = None;
+    }
+    for task in &work.0 {
+        if stored.package(task.name).run.is_some() && needs_drain(stored, task) && gates::has_reopened(cx, stored) {
+            stored.package_mut(task.name).run.iter_mut().for_each(|it| attempts::withdraw_if_stuck(cx, &mut it.run));
+        }
     }
 }
 

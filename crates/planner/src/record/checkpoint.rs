@@ -16,6 +16,8 @@ stored! {
         pub revision: i64,
         /// When the change was made. Kept only for `busyNodes.evictAfter`.
         pub changed_at: Option<Timestamp>,
+        /// A digest of the `nodeSelectors` that `changed_at` is about.
+        pub selected: String,
         /// The last value of the `resumed-at` annotation that was acted on.
         pub resumed: String,
         /// When that was. Earlier casualties stop nothing.
@@ -44,6 +46,8 @@ stored! {
         pub is_back: bool,
         /// Whether it had been lost to this change before, so that a stop does not let it try again.
         pub is_repeat: bool,
+        /// Whether it was a control-plane node that no newer one has replaced.
+        pub is_control_plane: bool,
         /// The compartment that it was in.
         pub compartment: String,
         /// The domain that it was in.
@@ -54,6 +58,13 @@ stored! {
         pub boot_id: String,
         /// The version of each package that the host has rebooted for, once it has left that boot.
         pub rebooted: BTreeMap<String, String>,
+    }
+}
+
+impl LostNode {
+    /// Whether etcd may be a member short for it.
+    pub(crate) fn holds_control_plane(&self) -> bool {
+        self.is_control_plane && self.failed.is_some() && !self.is_back
     }
 }
 

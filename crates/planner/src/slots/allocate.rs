@@ -9,6 +9,7 @@ use super::{
     stop,
 };
 use crate::{
+    record::LostNode,
     summary::NodeSummary,
     time,
     world::{Rollout, World, wake_waiting},
@@ -45,10 +46,14 @@ fn keep_checkpoint(world: &mut World, index: usize, now: Timestamp) {
     rollout.is_recovered = true;
     if rollout.checkpoint != checkpoint {
         let was_complete = rollout.is_complete();
+        let held_control_plane = rollout.checkpoint.lost.values().any(LostNode::holds_control_plane);
         rollout.checkpoint = checkpoint;
         wake_waiting(rollout, &mut world.due);
         if was_complete != rollout.is_complete() {
             world.order_changed(index);
+        }
+        if held_control_plane {
+            world.fleet_changed(true);
         }
     }
 }

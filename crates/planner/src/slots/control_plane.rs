@@ -33,6 +33,12 @@ pub(super) fn check(world: &World, rollout: &Rollout, node: &Name, granted: Opti
     if !rollout.summary(node).is_some_and(NodeSummary::has_begun) && rollout.members().any(has_yet_to_go) {
         return Err(Cause::WorkersFirst);
     }
+    for other in world.rollouts() {
+        let mut lost = other.checkpoint.lost.iter().filter(|(name, it)| it.holds_control_plane() && **name != **node);
+        if let Some((name, _)) = lost.next() {
+            return Err(Cause::ControlPlaneLost { node: name.as_str().into(), name: other.desired.name.clone() });
+        }
+    }
     granted
         .or_else(|| another_is_out(world, node))
         .map_or(Ok(()), |node| Err(Cause::ControlPlaneOut { node: node.clone() }))

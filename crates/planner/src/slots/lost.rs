@@ -6,7 +6,7 @@ use super::census::Census;
 use crate::{
     desired::Desired,
     observed::NodeView,
-    record::{LostNode, Run},
+    record::{InterruptRun, LostNode, Run},
     stored::StoredState,
     summary::NodeSummary,
     work,
@@ -33,6 +33,7 @@ impl World {
                 is_repeat: rollout.checkpoint.lost.get(&*node.name).is_some_and(|it| it.failed.is_some()),
                 disrupts: life.slot.as_ref().is_some_and(|it| it.disrupts())
                     || life.casualty.as_ref().is_some_and(|it| it.disrupts),
+                is_control_plane: node.is_control_plane(),
                 compartment: compartment.name.clone(),
                 domain: summary.placement.domain.as_deref().map(str::to_owned),
                 host: node.host.clone(),
@@ -57,7 +58,8 @@ fn is_lost(summary: &NodeSummary, node: &NodeView) -> bool {
 fn reboots(desired: &Desired, stored: &StoredState) -> LostNode {
     // A reboot that has timed out may still end.
     let was_tried = |run: &Run| run.is_launched() || run.failures > 0;
-    let under_way = stored.record.interrupt.as_ref().filter(|it| it.is_reboot() && was_tried(&it.run));
+    let is_under_way = |it: &&InterruptRun| it.is_reboot() && (was_tried(&it.run) || it.parked.is_some());
+    let under_way = stored.record.interrupt.as_ref().filter(is_under_way);
     let has_rebooted = |(name, package): &(&String, &Package)| {
         let reboots = package.interrupt.as_ref().is_some_and(|it| it.type_ == InterruptType::Reboot);
         let is_served = under_way.is_some_and(|it| it.members.contains_key(*name));

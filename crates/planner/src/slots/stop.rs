@@ -1,13 +1,14 @@
 //! Keeping a rollout's checkpoint: three casualties in a row stop it, and a lost node keeps its slot for a while.
 
 use jiff::{SignedDuration, Timestamp};
-use nodewright_types::{BusyNodes, keys};
+use nodewright_types::{BusyNodes, keys, names, selector};
 
 use super::{batches, census::Census};
 use crate::{
+    observed::NodeView,
     record::{Checkpoint, LostNode},
     time,
-    world::{Rollout, World},
+    world::{Member, Rollout, World},
 };
 
 const CASUALTIES_IN_A_ROW: usize = 3;
@@ -53,9 +54,22 @@ pub(super) fn checkpoint(world: &World, rollout: &Rollout, now: Timestamp) -> Ch
     } else if it.stopped_by.is_empty() {
         it.stopped_by = casualties_in_a_row(rollout, &it);
     }
-    let evicts = desired.spec.busy_nodes.as_ref().and_then(BusyNodes::evict_after).is_some();
-    it.changed_at = if evicts && !is_done { it.changed_at.or(Some(now)) } else { None };
+    keep_eviction_clock(rollout, &mut it, now);
     it
+}
+
+/// A deadline that has passed must not be in force for work that comes later: nodes that are selected afresh, or a
+/// reset long after all but one dead node were done.
+fn keep_eviction_clock(rollout: &Rollout, it: &mut Checkpoint, now: Timestamp) {
+    let spec = &rollout.desired.spec;
+    let is_to_go = |(_, it): Member| it.is_outstanding() && !it.is_barred() && !it.lifecycle.failed;
+    if spec.busy_nodes.as_ref().and_then(BusyNodes::evict_after).is_some() && rollout.members().any(is_to_go) {
+        let selected = names::digest(&[&selector::to_query(&spec.node_selectors).unwrap_or_default()]);
+        it.changed_at = it.changed_at.filter(|_| it.selected == selected).or(Some(now));
+        it.selected = selected;
+    } else {
+        (it.changed_at, it.selected) = (None, String::new());
+    }
 }
 
 fn follow_lost(world: &World, rollout: &Rollout, it: &mut Checkpoint, now: Timestamp) {
@@ -75,10 +89,13 @@ fn follow_lost(world: &World, rollout: &Rollout, it: &mut Checkpoint, now: Times
     }
     for (name, lost) in &mut it.lost {
         lost.is_back |= rollout.summary(name).is_some_and(|it| it.placement.selected && it.is_complete());
+        let is_successor = |node: &NodeView| node.is_control_plane() && Some(node.created) > lost.failed;
+        lost.is_control_plane = lost.is_control_plane && !world.nodes().any(is_successor);
     }
     release_lost(it, now);
     let is_stopped = !it.stopped_by.is_empty() || !it.stopped.is_empty();
-    it.lost.retain(|_, lost| (is_stopped && lost.failed.is_some()) || now < time::after(lost.at, LOST_MEMORY));
+    let is_needed = |lost: &LostNode| (is_stopped && lost.failed.is_some()) || lost.holds_control_plane();
+    it.lost.retain(|_, lost| is_needed(lost) || now < time::after(lost.at, LOST_MEMORY));
     while it.lost.len() > MOST_LOST
         && let Some(oldest) =
             it.lost.iter().min_by_key(|(_, lost)| (lost.has_slot, lost.at)).map(|(name, _)| name.clone())

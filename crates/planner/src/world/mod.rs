@@ -219,7 +219,7 @@ impl World {
         }
     }
 
-    fn fleet_changed(&mut self, in_control_plane: bool) {
+    pub(crate) fn fleet_changed(&mut self, in_control_plane: bool) {
         if in_control_plane || self.settings.max_unavailable.is_some() {
             self.rollouts.iter_mut().for_each(|rollout| rollout.allocation_due = true);
         }

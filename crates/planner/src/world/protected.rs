@@ -12,6 +12,7 @@ use super::{Due, World, rollout::Rollout};
 use crate::{
     hold::Cause,
     observed::{Name, Workload},
+    slots::census::Census,
     summary::NodeSummary,
     time,
     work::Need,
@@ -275,7 +276,15 @@ impl World {
 
     /// The protected pods that stand in the way of a drain that is due, with their nodes.
     fn in_the_way<'a>(&'a self, rollout: &'a Rollout) -> impl Iterator<Item = (&'a Name, &'a ProtectedPod)> {
-        let is_due = |it: &NodeSummary| it.work.need == Need::Drain && it.is_member() && !it.is_ignored();
+        let census = (!rollout.checkpoint.stopped.is_empty()).then(|| Census::of(rollout));
+        let is_stopped = move |it: &NodeSummary| {
+            let compartment = |census: &Census| census.compartment_of(it, it.lifecycle.slot.as_deref());
+            let name = census.as_ref().map(|census| &rollout.desired.compartments[compartment(census)].name);
+            name.is_some_and(|name| rollout.checkpoint.stopped.contains(name)) && !it.has_begun()
+        };
+        let is_due = move |it: &NodeSummary| {
+            it.work.need == Need::Drain && it.is_member() && !it.is_ignored() && !is_stopped(it)
+        };
         let nodes = rollout.summaries().filter(move |(_, it)| is_due(it));
         let hosts = nodes.flat_map(|(node, _)| std::iter::once(node).chain(self.hosts_beside(rollout, node)));
         hosts

@@ -256,7 +256,7 @@ impl Rollout {
     pub(crate) fn stop(&self, node: &str, summary: &NodeSummary, compartment: &str) -> Option<Cause> {
         let checkpoint = &self.checkpoint;
         let is_wanted = |(name, version)| self.desired.spec.packages.get(name).map(|it| &it.version) == Some(version);
-        let lost = checkpoint.lost.get(node).filter(|lost| !lost.is_back && !lost.is_repeat);
+        let lost = checkpoint.lost.get(node).filter(|lost| lost.failed.is_some() && !lost.is_back && !lost.is_repeat);
         let has_rebooted = lost.is_some_and(|lost| lost.rebooted.iter().any(is_wanted));
         // Stages that ran while it waited for a job do not commit it to a drain.
         let is_midway = summary.lifecycle.is_changing && summary.work.need != Need::Drain;

@@ -9,9 +9,9 @@ use nodewright_planner::{Settings, observed::Name};
 use serde_json::{Value, json};
 
 use crate::{
-    kit::{MAIN, cluster, node, rebooting},
+    kit::{MAIN, cluster, cluster_with, no_retries, node, rebooting},
     seeds::for_each_seed,
-    sim::{Faults, Job, Node, RACK, Sim, mins, secs, set},
+    sim::{Faults, Flaw, Job, Node, RACK, Sim, mins, secs, set},
 };
 
 /// How long the operator may take to let go of an idle node, a restart included.
@@ -120,4 +120,48 @@ fn a_node_between_two_jobs_does_not_take_a_waiting_slot_but_one_that_stays_idle_
 
     sim.end_job(&jobs[1]);
     sim.wait_up_to(secs(20), |sim| sim.cordoned() == ["n01"]);
+}
+
+#[test]
+fn a_deadline_that_has_passed_is_not_in_force_for_later_work() {
+    let later_work: [fn(&mut Sim); 2] = [
+        |sim| sim.reset("n00", MAIN),
+        |sim| assert!(sim.edit_spec(MAIN, |spec| spec.node_selectors = Default::default())),
+    ];
+    for (index, add_work) in later_work.into_iter().enumerate() {
+        let mut sim = cluster(3);
+        ["n00", "n02"].iter().for_each(|node| sim.label(node, RACK, Some("r0")));
+        // It keeps the rollout unfinished: by being ignored, or with a drain that never ends.
+        match index {
+            0 => sim.label("n02", nodewright_types::keys::IGNORE, Some("true")),
+            _ => drop(sim.place_job("n02", Job::Budgeted)),
+        }
+        let more = json!({
+            "busyNodes": {"evictAfter": "1h"},
+            "interruptionBudget": {"count": 3},
+            "nodeSelectors": {"matchLabels": {RACK: "r0"}},
+        });
+        sim.create(MAIN, rebooting(more));
+        sim.run_for(mins(120));
+        sim.place_job(&node(index), Job::Training);
+        sim.run_for(secs(5));
+        add_work(&mut sim);
+        sim.run_for(mins(55));
+        assert_eq!(sim.counted("protected job evicted"), 0);
+        sim.run_for(mins(10));
+        assert_eq!(sim.counted("protected job evicted"), 1);
+    }
+}
+
+#[test]
+fn no_job_gets_notice_under_a_policys_stop() {
+    let mut sim = cluster_with(2, no_retries());
+    sim.set_flaw("n00", Some(Flaw::StagesFail));
+    sim.place_job("n01", Job::Training);
+    let strategy = json!({"fixed": {"initialBatch": 1, "failureThreshold": 1, "safetyLimit": 100}});
+    sim.put_policy("pace", json!({"default": {"budget": {"count": 2}, "strategy": strategy}}));
+    let busy = json!({"evictAfter": "1h", "notice": "10m"});
+    sim.create(MAIN, rebooting(json!({"deploymentPolicy": "pace", "busyNodes": busy})));
+    sim.run_for(mins(120));
+    assert_eq!((sim.batch_state().should_stop, sim.counted("notice")), (true, 0));
 }

@@ -12,8 +12,8 @@ use crate::duration::GoDuration;
 #[serde(default, rename_all = "camelCase")]
 pub struct BusyNodes {
     /// A count, or a percentage such as `100%`, of nodes (or domains) that may be cordoned beyond the budget while
-    /// protected pods run on every one of their nodes. They lose no capacity, so they hold no slot and do not count to
-    /// `MAX_UNAVAILABLE`. One that falls idle takes a slot, or else is uncordoned and goes first next time.
+    /// protected pods run on every one of their nodes. They lose no capacity, so they hold no slot and do not count
+    /// towards `MAX_UNAVAILABLE`. One that falls idle takes a slot, or else is uncordoned and goes first next time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<IntOrString>,
 

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::{Context, MAX_PACKAGES, Report, dependencies::cycle_faults, node_wright, package_path};
-use crate::{NodeWrightSpec, text::quoted, version::Version};
+use crate::{NodeWrightSpec, Package, text::quoted, version::Version};
 
 /// Checks an edit, and the new spec on its own. `is_on_a_node(package, version)` says whether any Node's state still
 /// has that entry.
@@ -65,9 +65,23 @@ fn uninstalls(
             let obstacle = "uninstall has not yet completed on all nodes";
             let message = format!("downgrade not allowed from {} to {}: {obstacle}", before.version, after.version);
             report.refuse(&format!("{path}.version"), message);
+        } else if is_lowered
+            && after.uninstall_enabled()
+            && is_weaker(after, before)
+            && is_on_a_node(name, &before.version)
+        {
+            let (higher, harm) =
+                (&before.version, "would be uninstalled without the drain and interrupt that it declares");
+            let message = format!("version {higher} {harm}: keep its interrupt until the downgrade is complete");
+            report.refuse(&format!("{path}.interrupt"), message);
         } else if !is_lowered && before.uninstall_requested() && !after.uninstall_requested() {
             let message = format!("uninstall cancelled for package {shown}: nodes that lost it will install it again");
             report.warn(&format!("{path}.uninstall"), message);
         }
     }
+}
+
+fn is_weaker(package: &Package, other: &Package) -> bool {
+    let type_of = |it: &Package| it.interrupt.as_ref().map(|it| it.type_);
+    type_of(package) < type_of(other)
 }

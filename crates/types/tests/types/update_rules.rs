@@ -34,6 +34,20 @@ fn a_downgrade_is_refused_only_while_it_would_uninstall_the_wrong_version() {
 }
 
 #[test]
+fn a_downgrade_keeps_the_interrupt_that_the_higher_version_is_uninstalled_with() {
+    let with_interrupt = |version, type_| {
+        with_package(json!({"version": version, "uninstall": {"enabled": true}, "interrupt": {"type": type_}}))
+    };
+    let higher = with_interrupt("2.0.0", "reboot");
+    for lower in [removable("1.0.0", false), with_interrupt("1.0.0", "noop")] {
+        assert_only(&edit(&higher, &lower, true).faults, "spec.packages[aa].interrupt", "keep its interrupt");
+        assert!(edit(&higher, &lower, false).is_valid());
+    }
+    assert!(edit(&higher, &with_interrupt("1.0.0", "reboot"), true).is_valid());
+    assert!(edit(&higher, &with_package(json!({"version": "1.0.0"})), true).is_valid());
+}
+
+#[test]
 fn cancelling_an_uninstall_warns() {
     let report = edit(&removable("2.0.0", true), &removable("2.0.0", false), true);
     assert!(report.is_valid());

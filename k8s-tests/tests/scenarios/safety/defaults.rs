@@ -65,9 +65,23 @@ fn control_plane_nodes_are_never_the_canaries() {
 }
 
 #[test]
-fn the_next_control_plane_node_waits_until_the_static_pods_of_the_last_are_ready() {
+fn a_control_plane_node_that_is_deleted_in_mid_reboot_holds_the_others_until_a_retry() {
     let cluster = Cluster::start();
     add_control_plane(&cluster);
+    let operator = cluster.start_operator();
+    let dead = cluster.kubelet().hold_reboot(on().node("control-0"));
+    cluster.apply(&nodewright(OS, reboots(json!({"interruptionBudget": {"count": 3}}))));
+    cluster.wait_hit(&dead, 1);
+    cluster.delete(NODE, "control-0");
+    cluster.wait_message("Waiting", "control-0 was deleted under NodeWright os");
+    restart(&cluster, &operator);
+    assert_eq!(reached(&cluster), ["control-0"]);
+    cluster.plugin(&["retry", OS]).ok();
+    cluster.wait_complete(OS);
+}
+
+/// Puts a static pod on `control-0`, which is Ready only when a test says so.
+fn add_etcd(cluster: &Cluster) {
     cluster.kubelet().ignore(on().pod("etcd"));
     let mirror = json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": "etcd"}}});
     cluster.create(&with(
@@ -79,12 +93,41 @@ fn the_next_control_plane_node_waits_until_the_static_pods_of_the_last_are_ready
         ),
         mirror,
     ));
+}
+
+fn set_etcd_ready(cluster: &Cluster, status: &str) {
+    cluster.patch_status(POD, "default/etcd", json!({"status": {"conditions": [{"type": "Ready", "status": status}]}}));
+}
+
+#[test]
+fn an_uninstall_waits_for_static_pods_too() {
+    let cluster = Cluster::start();
+    add_control_plane(&cluster);
+    add_etcd(&cluster);
+    set_etcd_ready(&cluster, "True");
+    cluster.start_operator();
+    cluster.apply(&nodewright(OS, reboots(json!({"packages": {"kernel": {"uninstall": {"enabled": true}}}}))));
+    cluster.wait_complete(OS);
+    set_etcd_ready(&cluster, "False");
+    cluster.delete(NODEWRIGHT, OS);
+    cluster.wait_eq("the reboots of control-0", || cluster.safety().reboots["control-0"], 2);
+    cluster.settle();
+    assert_eq!(cluster.kubelet().runs_of(on().stage("uninstall")).len(), 1);
+    set_etcd_ready(&cluster, "True");
+    cluster.wait_gone(NODEWRIGHT, OS);
+}
+
+#[test]
+fn the_next_control_plane_node_waits_until_the_static_pods_of_the_last_are_ready() {
+    let cluster = Cluster::start();
+    add_control_plane(&cluster);
+    add_etcd(&cluster);
     cluster.start_operator();
     cluster.apply(&nodewright(OS, reboots(json!({}))));
     cluster.wait_message("Waiting", "pod default/etcd to be Ready");
     cluster.settle();
     assert_eq!(reached(&cluster), ["control-0"]);
-    cluster.patch_status(POD, "default/etcd", json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}));
+    set_etcd_ready(&cluster, "True");
     cluster.wait_complete(OS);
 }
 
@@ -194,4 +237,36 @@ fn a_drain_that_has_timed_out_evicts_nothing_after_a_restart() {
         assert!(cluster.find(POD, &pod).is_some(), "the pod was evicted");
     }
     assert_eq!(cluster.node_status("gpu-0", OS), "erroring");
+}
+
+#[test]
+fn a_nodewright_with_no_interrupt_never_drains() {
+    let (cluster, nodes) = start(1);
+    cluster.add_workload(Workload::new("train", &nodes[0]));
+    cluster.apply(&nodewright(OS, json!({"packages": {"motd": plain(json!({}))}})));
+    cluster.wait_complete(OS);
+    let rerun = ["package", "rerun", "motd", "--nodewright", OS, "--node", "gpu-0", "--stage", "post-interrupt"];
+    cluster.plugin(&[&rerun[..], &["--confirm"]].concat()).ok();
+    cluster.wait_eq("the entry", || cluster.entry("gpu-0", "motd|1.0.0"), "post-interrupt complete");
+    assert_eq!((cluster.safety().most_cordoned, cluster.evictions()), (0, 0));
+}
+
+#[test]
+fn a_pod_that_waits_for_its_image_does_not_start_on_a_node_that_was_taken_back() {
+    for stage in ["apply", "interrupt"] {
+        let (cluster, nodes) = start(1);
+        let outage = cluster.kubelet().fail_pull(on().stage(stage));
+        cluster.apply(&nodewright(OS, one_at_a_time(json!({}))));
+        cluster.wait_message("ImagePullFailed", "gpu-0");
+        cluster.label(NODE, "gpu-0", &key("ignore"), Some("true"));
+        cluster.patch(NODE, "gpu-0", json!({"spec": {"unschedulable": null}}));
+        cluster.wait("the pod to go", || cluster.package_pods().iter().all(|it| it["status"]["phase"] == "Succeeded"));
+        outage.release();
+        cluster.settle();
+        assert_eq!(cluster.kubelet().runs_of(on().stage(stage)).len(), 0);
+
+        cluster.label(NODE, "gpu-0", &key("ignore"), None);
+        cluster.wait_complete(OS);
+        cluster.safety().assert_safe(1).assert_reboots(&nodes, 1);
+    }
 }

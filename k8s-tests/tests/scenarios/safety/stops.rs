@@ -26,6 +26,21 @@ fn work_with_no_budget_goes_to_one_node_then_a_tenth_then_the_rest() {
     assert_eq!(health(&cluster), [false, false, true]);
 }
 
+#[test]
+fn an_edit_in_mid_rollout_starts_the_ramp_over_even_for_nodes_that_have_their_slots() {
+    let cluster = Cluster::start();
+    let nodes = cluster.add_nodes(10);
+    cluster.operator().env("JOB_BACKOFF_LIMIT", "0").start();
+    let held: Vec<_> = nodes[2..].iter().map(|it| cluster.kubelet().hold(on().node(it).version("1.0.0"))).collect();
+    cluster.kubelet().fail(on().version("2.0.0"), 1, "broken");
+    cluster.apply(&nodewright(OS, no_budget()));
+    held.iter().for_each(|rule| cluster.wait_hit(rule, 1));
+    cluster.edit_package("motd", json!({"version": "2.0.0"}));
+    cluster.wait_condition(OS, "RolloutStopped");
+    cluster.settle();
+    assert_eq!(cluster.kubelet().runs_of(on().version("2.0.0")).len(), 3);
+}
+
 fn three_canaries_fail() -> (Cluster, Rule) {
     let cluster = Cluster::start();
     cluster.add_nodes(8);

@@ -114,8 +114,9 @@ spec:
                     description: >-
                       A count, or a percentage such as `100%`, of nodes (or domains) that may be
                       cordoned beyond the budget while protected pods run on every one of their nodes. They
-                      lose no capacity, so they hold no slot and do not count to `MAX_UNAVAILABLE`.
-                      One that falls idle takes a slot, or else is uncordoned and goes first next time.
+                      lose no capacity, so they hold no slot and do not count towards
+                      `MAX_UNAVAILABLE`. One that falls idle takes a slot, or else is uncordoned and goes first next
+                      time.
                     x-kubernetes-int-or-string: true
                 type: object
               deploymentPolicy:
