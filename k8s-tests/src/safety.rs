@@ -13,6 +13,8 @@ use crate::fixtures::key;
 pub struct Safety {
     /// The most nodes under the operator's cordon at one moment.
     pub most_cordoned: usize,
+    /// The most that were under it with their interrupt begun. A queue cordons more nodes than the budget, but not these.
+    pub most_interrupted: usize,
     /// The nodes under the operator's cordon, after each change to that set.
     pub cordoned: Vec<BTreeSet<String>>,
     /// Changes of boot ID, by node.
@@ -21,6 +23,7 @@ pub struct Safety {
     pub interrupts: BTreeMap<String, usize>,
     pub violations: Vec<String>,
     nodes: BTreeMap<String, Value>,
+    interrupted: BTreeSet<String>,
     /// For each pod, the node that it keeps from being drained.
     pods: BTreeMap<String, Option<String>>,
 }
@@ -59,6 +62,7 @@ impl Safety {
             self.most_cordoned = self.most_cordoned.max(cordoned.len());
             self.cordoned.push(cordoned);
         }
+        self.interrupted.retain(|it| ours || *it != name);
         let before = self.nodes.remove(&name);
         let Some(node) = node else { return };
         if before.is_some_and(|before| before["status"]["nodeInfo"]["bootID"] != node["status"]["nodeInfo"]["bootID"]) {
@@ -78,6 +82,8 @@ impl Safety {
             return;
         }
         *self.interrupts.entry(node.to_owned()).or_default() += 1;
+        self.interrupted.extend(self.nodes.contains_key(node).then(|| node.to_owned()));
+        self.most_interrupted = self.most_interrupted.max(self.interrupted.len());
         if self.nodes.get(node).is_some_and(|node| node["spec"]["unschedulable"] != true) {
             self.violations.push(format!("{name} interrupted {node}, which was not cordoned"));
         }

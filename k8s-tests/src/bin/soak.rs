@@ -3,13 +3,13 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use clap::Parser;
+use clap::{Parser, builder::RangedU64ValueParser};
 use k8s_tests::chaos::{Chaos, Fault, RESOURCE};
 use k8s_tests::prelude::*;
 use k8s_tests::program::{Usage, quantile, report_failures_plainly};
 
 /// Fewer would not tell growth from warming up.
-const FEWEST_MEMORY_ROLLOUTS: usize = 9;
+const FEWEST_MEMORY_ROUNDS: usize = 6;
 const ALLOWED_GROWTH: f64 = 1.1;
 
 #[derive(Parser)]
@@ -23,8 +23,8 @@ struct Options {
     seed: Option<u64>,
     #[arg(long, default_value_t = 24)]
     nodes: usize,
-    /// Nodes that may be cordoned at once
-    #[arg(long, default_value_t = 4)]
+    /// Nodes that may be out of service at once. It takes three to stop a bad change
+    #[arg(long, default_value_t = 4, value_parser = RangedU64ValueParser::<usize>::new().range(3..))]
     budget: usize,
 }
 
@@ -39,10 +39,12 @@ fn main() -> Result<()> {
         "packages": {"tuning": {"verify": {"checks": ["config"], "every": "1m"}}},
     });
 
+    chaos.environment = vec![("MAX_UNAVAILABLE", options.budget.to_string())];
+
     chaos.start_replicas(2);
     let start = Instant::now();
     while start.elapsed() < half {
-        chaos.rollout(&Fault::ALL, 16);
+        round(&mut chaos, &Fault::ALL);
         println!("{:>5}s  safe and complete, after {:?}", start.elapsed().as_secs(), chaos.struck);
     }
 
@@ -51,8 +53,8 @@ fn main() -> Result<()> {
     survivable.retain(|fault| !matches!(fault, Fault::KillOperator | Fault::FreezeLeader));
     let (pid, second_half) = (chaos.replicas[0].pid(), Instant::now());
     let mut memory = Vec::new();
-    while second_half.elapsed() < half || memory.len() < FEWEST_MEMORY_ROLLOUTS {
-        chaos.rollout(&survivable, 16);
+    while second_half.elapsed() < half || memory.len() < FEWEST_MEMORY_ROUNDS {
+        round(&mut chaos, &survivable);
         ensure!(chaos.replicas[0].pid() == pid, "the operator exited:\n{}", chaos.replicas[0].log());
         let heap = Usage::of(pid).private_mib;
         println!("{:>5}s  safe and complete, with {heap:.1} MiB of heap and stacks", start.elapsed().as_secs());
@@ -65,7 +67,15 @@ fn main() -> Result<()> {
     let third = memory.len() / 3;
     let [middle, last] = [&memory[third..2 * third], &memory[memory.len() - third..]].map(|part| quantile(part, 0.5));
     println!("faults: {:?}\nrequests: {:?}", chaos.struck, chaos.proxy.mishaps());
-    println!("memory: {middle:.1} MiB in the middle third of {} rollouts, {last:.1} MiB in the last", memory.len());
+    println!("memory: {middle:.1} MiB in the middle third of {} rounds, {last:.1} MiB in the last", memory.len());
     ensure!(last <= middle * ALLOWED_GROWTH, "memory is growing");
     Ok(())
+}
+
+/// A bad change, its correction, and a change that crosses a busy fleet.
+fn round(chaos: &mut Chaos, faults: &[Fault]) {
+    chaos.bad_rollout(faults, 8);
+    chaos.rollout(faults, 16);
+    let shared = chaos.busy_rollout(faults, 16);
+    println!("        {shared} nodes had one reboot for two NodeWrights");
 }

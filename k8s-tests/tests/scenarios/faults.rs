@@ -55,3 +55,13 @@ fn a_rollout_survives_many_kinds_of_fault_at_once() {
     let faults = [Fault::KillOperator, Fault::ExpireWatches, Fault::LagWatches, Fault::FlakyRequests, Fault::DeletePod];
     survives(1, &faults, 12);
 }
+
+#[test]
+fn a_queue_and_a_shared_outage_survive_faults() {
+    let cluster = Cluster::start();
+    let mut chaos = Chaos::new(&cluster, 1, 6, 2);
+    chaos.environment = vec![("MAX_UNAVAILABLE", "2".to_owned())];
+    chaos.start_replicas(1);
+    chaos.busy_rollout(&[Fault::KillOperator, Fault::ExpireWatches, Fault::LagWatches, Fault::DeletePod], 8);
+    assert!(!chaos.struck.is_empty());
+}

@@ -119,6 +119,17 @@ impl<'a> Fleet<'a> {
         self.assert_all_ran(resources);
     }
 
+    /// Until its status reads `complete` for the spec that it has now.
+    pub fn wait_complete(&self, name: &str) {
+        wait::within(LONGEST_WORK, "the rollout to complete", || {
+            std::thread::sleep(Duration::from_millis(500));
+            let resource = self.cluster.get(self.contender.kind, name);
+            let (status, generation) = (&resource["status"], &resource["metadata"]["generation"]);
+            let is_complete = status["status"] == "complete" && status["observedGeneration"] == *generation;
+            if is_complete { Ok(()) } else { Err(format!("it is {}", status["status"])) }
+        });
+    }
+
     fn complete_resources(&self) -> usize {
         let all_nodes = format!("{0}/{0}", self.nodes);
         let rows = rows(&self.cluster, &format!("{}?resourceVersion=0", self.contender.kind.all()));

@@ -9,6 +9,7 @@ mod contender;
 mod cordons;
 mod fleet;
 mod kubelets;
+mod limits;
 mod mirror;
 mod queued;
 mod reboot;
@@ -58,6 +59,8 @@ enum Work {
     Agent,
     /// Rollouts on real kubelets (through `make bench-kubelets`)
     Kubelets,
+    /// Specs at each stated limit, and at a tenth of it (ours only; try `--nodes 5`)
+    Limits,
     /// Days to patch a fleet that jobs keep full, in virtual time
     Fleet,
 }
@@ -173,6 +176,9 @@ fn measure(options: &Options, contender: &Contender, figures: &mut Figures) {
     }
     if options.wants(Work::Admission) && contender.is_ours() {
         admission::measure(options, figures);
+    }
+    if options.work.contains(&Work::Limits) && contender.is_ours() {
+        limits::measure(options, contender, figures);
     }
     if options.work.contains(&Work::Agent) {
         if contender.is_ours() {

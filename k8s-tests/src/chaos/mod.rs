@@ -1,5 +1,7 @@
 //! Rebooting rollouts under seeded faults. The seed fixes the faults and their order, though not the machine's timing.
 
+mod rollouts;
+
 use std::collections::BTreeMap;
 use std::time::Instant;
 
@@ -7,7 +9,6 @@ use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 
-use crate::api::text;
 use crate::operator::LEASE_NAME;
 use crate::prelude::*;
 use crate::proxy::Proxy;
@@ -60,6 +61,10 @@ pub struct Chaos<'a> {
     pub struck: BTreeMap<Fault, usize>,
     /// Merged into the spec of each rollout.
     pub more_spec: Value,
+    /// Given to the operator, from its next start.
+    pub environment: Vec<(&'static str, String)>,
+    /// The NodeWrights that are rolling out.
+    resources: Vec<&'static str>,
     nodes: Vec<String>,
     budget: usize,
     rollouts: usize,
@@ -74,51 +79,39 @@ impl<'a> Chaos<'a> {
         let (proxy, nodes) = (Proxy::start(cluster.url(), seed), cluster.add_nodes(nodes));
         let random = StdRng::seed_from_u64(seed);
         let (replicas, struck, more_spec) = (Vec::new(), BTreeMap::new(), json!({}));
-        Self { cluster, proxy, replicas, struck, more_spec, nodes, budget, rollouts: 0, random }
+        let (environment, resources) = (Vec::new(), Vec::new());
+        Self { cluster, proxy, replicas, struck, more_spec, environment, resources, nodes, budget, rollouts: 0, random }
     }
 
     /// Replaces the running replicas. More than one elect a leader.
     pub fn start_replicas(&mut self, count: usize) {
         self.replicas.iter().for_each(Operator::kill);
-        let launch = || self.cluster.operator().server(&self.proxy.url()).env("LOG_LEVEL", "info");
+        let launch = || {
+            let operator = self.cluster.operator().server(&self.proxy.url()).env("LOG_LEVEL", "info");
+            self.environment.iter().fold(operator, |operator, (name, value)| operator.env(name, value))
+        };
         self.replicas = (0..count).map(|_| launch().env("LEADER_ELECTION", &(count > 1).to_string()).start()).collect();
     }
 
-    /// Upgrades and reboots every node. Up to `count` of these faults strike, each after some progress, and then the
-    /// rollout must finish with every promise kept.
-    pub fn rollout(&mut self, faults: &[Fault], count: usize) {
-        self.rollouts += 1;
-        let version = format!("{}.0.0", self.rollouts);
-        let reboots_before = self.cluster.safety().reboots;
-        for node in &self.nodes {
-            let shutdown = Duration::from_millis(self.random.random_range(0..400));
-            self.cluster.add_workload(Workload::new(&format!("train-{node}"), node).shutdown(shutdown));
-        }
+    /// Up to `count` of these faults strike, each after some progress. Then `has_ended` must come to hold.
+    fn suffer(&mut self, faults: &[Fault], count: usize, has_ended: impl Fn(&Self) -> bool) {
         let mut runs = self.cluster.kubelet().run_count();
-        let mut kernel = package(&version);
-        kernel["interrupt"] = json!({"type": "reboot"});
-        let packages = json!({"kernel": kernel, "tuning": package(&version)});
-        let mut spec = json!({"interruptionBudget": {"count": self.budget}, "packages": packages});
-        json_patch::merge(&mut spec, &self.more_spec);
-        self.cluster.apply(&nodewright(RESOURCE, spec));
-
         for fault in self.schedule(faults, count) {
             self.wait_supervised("the rollout to go on", || {
-                self.cluster.kubelet().run_count() > runs || self.is_complete()
+                self.cluster.kubelet().run_count() > runs || has_ended(self)
             });
             std::thread::sleep(Duration::from_millis(self.random.random_range(0..250)));
-            if self.is_complete() {
+            if has_ended(self) {
                 break;
             }
-            if self.strike(fault) {
+            if self.strike(fault, &has_ended) {
                 *self.struck.entry(fault).or_default() += 1;
             }
             runs = self.cluster.kubelet().run_count();
         }
         self.proxy.set_mishap_share(0.0);
         self.proxy.set_watch_lag(Duration::ZERO);
-        self.wait_supervised("the rollout to complete once the faults stop", || self.is_complete());
-        self.check(&version, &reboots_before);
+        self.wait_supervised("the rollout to end once the faults stop", || has_ended(self));
     }
 
     /// Every fault once in a random order, then the quick ones again and again.
@@ -132,7 +125,7 @@ impl<'a> Chaos<'a> {
     }
 
     /// Returns whether there was something to strike.
-    fn strike(&mut self, fault: Fault) -> bool {
+    fn strike(&mut self, fault: Fault, has_ended: impl Fn(&Self) -> bool) -> bool {
         match fault {
             Fault::KillOperator => self.leader().respawn(),
             Fault::FreezeLeader => {
@@ -147,7 +140,7 @@ impl<'a> Chaos<'a> {
             Fault::ExpireWatches => self.proxy.expire_watches(),
             Fault::LagWatches => self.proxy.set_watch_lag(Duration::from_millis(self.random.random_range(100..600))),
             Fault::FlakyRequests => self.proxy.set_mishap_share(self.random.random_range(0.1..0.25)),
-            Fault::DeletePod => return self.delete_pod(),
+            Fault::DeletePod => return self.delete_pod(has_ended),
             Fault::ReplaceNode => return self.replace_node(),
         }
         true
@@ -165,11 +158,11 @@ impl<'a> Chaos<'a> {
         leader.expect("a leader was found")
     }
 
-    fn delete_pod(&mut self) -> bool {
+    fn delete_pod(&mut self, has_ended: impl Fn(&Self) -> bool) -> bool {
         let mut running = Vec::new();
         self.wait_supervised("a stage to be running", || {
             running = self.cluster.kubelet().runs().into_iter().filter(|run| run.exit_code.is_none()).collect();
-            !running.is_empty() || self.is_complete()
+            !running.is_empty() || has_ended(self)
         });
         running.choose(&mut self.random).is_some_and(|run| self.cluster.try_delete(POD, &run.pod).is_ok())
     }
@@ -186,19 +179,12 @@ impl<'a> Chaos<'a> {
 
     /// A Node that is deleted in its outage keeps its slot for 15 minutes, unless a person says to go on.
     fn write_off_lost_nodes(&self) {
-        let was_replaced = self.struck.contains_key(&Fault::ReplaceNode);
-        if was_replaced && self.cluster.condition(RESOURCE, "Casualties").is_some_and(|it| it["reason"] == "NodeLost") {
+        let has_loss = |name| self.cluster.condition(name, "Casualties").is_some_and(|it| it["reason"] == "NodeLost");
+        for name in self.resources.iter().filter(|name| self.struck.contains_key(&Fault::ReplaceNode) && has_loss(name))
+        {
             let resumed = json!({"metadata": {"annotations": {key("resumed-at"): jiff::Timestamp::now()}}});
-            self.cluster.try_patch(NODEWRIGHT, RESOURCE, resumed);
+            self.cluster.try_patch(NODEWRIGHT, name, resumed);
         }
-    }
-
-    fn is_complete(&self) -> bool {
-        let resource = self.cluster.get(NODEWRIGHT, RESOURCE);
-        let status = &resource["status"];
-        status["status"] == "complete"
-            && status["observedGeneration"] == resource["metadata"]["generation"]
-            && self.nodes.iter().all(|node| status["nodeStatus"][node] == "complete")
     }
 
     /// Restarts replicas that exit, as their Deployment would. The deadline starts again whenever a stage does.
@@ -219,29 +205,5 @@ impl<'a> Chaos<'a> {
             );
             if holds() { Ok(()) } else { Err(format!("stages keep starting, after {:?}", self.struck)) }
         });
-    }
-
-    fn check(&self, version: &str, reboots_before: &BTreeMap<String, usize>) {
-        let safety = self.cluster.safety();
-        safety.assert_safe(self.budget);
-        for node in &self.nodes {
-            safety.assert_reboots(&[node], reboots_before.get(node).unwrap_or(&0) + 1);
-            assert!(!self.cluster.is_cordoned(node), "{node} is still cordoned");
-            for (package, last_stage) in [("kernel", "post-interrupt"), ("tuning", "config")] {
-                let runs = self.cluster.kubelet().runs_of(on().node(node).package(package).version(version));
-                let passed =
-                    |stage: &[&str]| runs.iter().any(|run| stage.contains(&&*run.stage) && run.exit_code == Some(0));
-                assert!(
-                    passed(&["apply", "upgrade"]) && passed(&["config"]) && passed(&[last_stage]),
-                    "{package} {version} is complete on {node} after only {runs:?}"
-                );
-                let entry = &self.cluster.node_state(node, RESOURCE)[format!("{package}|{version}")];
-                assert_eq!(
-                    (text(&entry["stage"]), text(&entry["state"])),
-                    (last_stage, "complete"),
-                    "{package} on {node}"
-                );
-            }
-        }
     }
 }
