@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use jiff::Timestamp;
 use nodewright_client::Backoff;
 use nodewright_planner::{observed::Name, reconcile::Reconcile};
@@ -15,7 +16,7 @@ use super::{
     devices::DeviceWatch,
     execute,
     queue::{Queue, Reconciled},
-    until,
+    together, until,
     workloads::ProtectedWatches,
 };
 
@@ -77,7 +78,8 @@ pub(super) async fn run(engine: &Arc<Engine>) {
     };
     let sweeper = repeat(engine, Reconcile::sweep, &engine.pods_changed, SWEEP_REST);
     let takeover = repeat(engine, Reconcile::takeover, &engine.leftovers_changed, TAKEOVER_REST);
-    tokio::join!(rounds, node_workers, node_wright_workers, sweeper, takeover);
+    together([rounds.boxed(), node_workers.boxed(), node_wright_workers.boxed(), sweeper.boxed(), takeover.boxed()])
+        .await;
 }
 
 async fn reconcile_node(engine: Arc<Engine>, name: Name) -> Reconciled {

@@ -81,7 +81,10 @@ async fn send(engine: &Arc<Engine>, request: &Request) -> kube::Result<Response>
             return pods().patch(&pod.name, &params, &patch).await.map(|pod| Response::Pod(pod.view.into()));
         }
         Request::DeletePod { pod, at_once } => {
-            drop(pods().delete(&pod.name, &only(&pod.uid, at_once.then_some(0))).await?)
+            // kube would build a tree of values from a reply that nobody reads.
+            let request = kube::core::Request::new(pods().resource_url());
+            let request = request.delete(&pod.name, &only(&pod.uid, at_once.then_some(0)));
+            client.request_text(request.map_err(kube::Error::BuildRequest)?).await?;
         }
         Request::Evict { node, eviction } => evict(engine, node, eviction).await?,
         Request::GiveNotice { node_wright, notice } => {

@@ -13,7 +13,11 @@ mod workloads;
 
 use std::sync::Arc;
 
-use futures::future::join_all;
+use futures::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, join_all},
+    stream::FuturesUnordered,
+};
 use jiff::Timestamp;
 use nodewright_client::error;
 use nodewright_planner::{Cache, Settings, World};
@@ -90,9 +94,14 @@ async fn run_until_rewound(clients: Clients, settings: Arc<Settings>, metrics: M
     tokio::select! {
         biased;
         () = engine.rewound.notified() => {}
-        _ = async { tokio::join!(join_all(feeds), work, publisher) } => {}
+        () = together(feeds.into_iter().chain([work.boxed(), publisher.boxed()])) => {}
     }
     engine.read(|world| world.rollouts().iter().for_each(|rollout| engine.metrics.forget(rollout.name())));
+}
+
+/// Polls only the parts that were woken, where `join!` would poll every watch for each reply.
+async fn together<'a>(parts: impl IntoIterator<Item = BoxFuture<'a, ()>>) {
+    FuturesUnordered::from_iter(parts).collect().await
 }
 
 pub(crate) fn until(time: Timestamp) -> std::time::Duration {
