@@ -10,19 +10,21 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use k8s_openapi::Resource as _;
 use kube::{
     Api, Client, Resource,
-    api::{ListParams, Patch, PatchParams},
+    api::{ListParams, ObjectList, Patch, PatchParams},
+    client::Body,
 };
 use nodewright_client::error::{CONFLICT, within};
 pub use nodewright_client::{RequestError, error::optional};
-use nodewright_planner::observed::{NodeView, Slim};
+use nodewright_planner::observed::{NodeView, Slim, protobuf};
 use nodewright_types::{NodeWright, Skyhook, keys, syntax, text};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 pub use watch::Mirror;
-pub use world::{ProtectedPods, Snapshot, UNFINISHED, add_protected, queries_in_use};
+pub use world::{ProtectedPods, Snapshot, add_protected, queries_in_use};
 
 pub use crate::arguments::Connection;
 
@@ -121,11 +123,43 @@ impl Cluster {
         self.list(&self.api(), ListParams::default()).await
     }
 
+    /// Most of a command's time on a large cluster is the API server writing this list, so it is asked for as protobuf.
+    pub async fn nodes(&self) -> Result<Vec<Node>, RequestError> {
+        let api = self.api::<Node>();
+        let page = async |params: &ListParams| {
+            let request = kube::core::Request::new(api.resource_url()).list(params);
+            let mut request = request.map_err(kube::Error::BuildRequest)?;
+            let protobuf = HeaderValue::from_static(protobuf::MEDIA_TYPE);
+            request.headers_mut().insert(ACCEPT, protobuf.clone());
+            let response = self.client.send(request.map(Body::from)).await?;
+            if !response.status().is_success() || response.headers().get(CONTENT_TYPE) != Some(&protobuf) {
+                // kube reads a refusal only as JSON.
+                return api.list(params).await;
+            }
+            let body = response.into_body().collect_bytes().await?;
+            protobuf::node_list(&body).map_err(|error| kube::Error::Service(error.into()))
+        };
+        self.pages(ListParams::default(), page).await
+    }
+
     pub async fn list<K: Object>(&self, api: &Api<K>, params: ListParams) -> Result<Vec<K>, RequestError> {
+        self.pages(params, async |params| api.list(params).await).await
+    }
+
+    /// For a few pods among many. Before Kubernetes 1.31, any list but one from the cache reads them all from etcd.
+    pub async fn cached<K: Object>(&self, api: &Api<K>, params: ListParams) -> Result<Vec<K>, RequestError> {
+        Ok(self.request(format_args!("list {}", K::plural(&())), api.list(&params.match_any())).await?.items)
+    }
+
+    async fn pages<K: Object>(
+        &self,
+        params: ListParams,
+        page: impl AsyncFn(&ListParams) -> kube::Result<ObjectList<K>>,
+    ) -> Result<Vec<K>, RequestError> {
         let mut params = params.limit(PAGE);
         let mut objects = Vec::new();
         loop {
-            let page = self.request(format_args!("list {}", K::plural(&())), api.list(&params)).await?;
+            let page = self.request(format_args!("list {}", K::plural(&())), page(&params)).await?;
             objects.extend(page.items);
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {

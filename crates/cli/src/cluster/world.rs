@@ -11,9 +11,6 @@ use nodewright_planner::{
 
 use super::{Cluster, Node, Object, RequestError};
 
-/// A field selector for the pods that a drain could find.
-pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
-
 /// The pods that match each `podNonInterruptLabels`, by its label query.
 pub type ProtectedPods = BTreeMap<String, Vec<Workload>>;
 
@@ -36,8 +33,8 @@ impl Cluster {
         let all = ListParams::default;
         let settings = async { Ok(Arc::new(self.settings().await)) };
         let (settings, node_wrights, policies, nodes) =
-            tokio::try_join!(settings, self.views(all()), self.views(all()), self.views(all()))?;
-        Ok(Snapshot { settings, node_wrights, policies, nodes })
+            tokio::try_join!(settings, self.views(all()), self.views(all()), self.nodes())?;
+        Ok(Snapshot { settings, node_wrights, policies, nodes: Vec::new() }.with_nodes(nodes))
     }
 
     /// The NodeWrights alone. They tell what a node should have; only what it waits for takes the rest.
@@ -49,7 +46,7 @@ impl Cluster {
     /// Asks only for the NodeWrights that have work left.
     pub async fn protected_pods(&self, world: &World) -> Result<ProtectedPods, RequestError> {
         let list = |query: &str| {
-            let (query, params) = (query.to_owned(), ListParams::default().labels(query).fields(UNFINISHED));
+            let (query, params) = (query.to_owned(), ListParams::default().labels(query).fields(Workload::UNFINISHED));
             async move { Ok((query, self.views(params).await?)) }
         };
         Ok(try_join_all(queries_in_use(world).map(list)).await?.into_iter().collect())

@@ -58,7 +58,7 @@ impl ResetBatches {
         let name = &self.name;
         let cluster = Cluster::with_node_wrights(&global.connection).await?;
         let resource: NodeWright = cluster.get(name).await?;
-        let nodes = if self.clear_stale_erroring { cluster.all().await? } else { Vec::new() };
+        let nodes = if self.clear_stale_erroring { cluster.nodes().await? } else { Vec::new() };
         let mut stale = Edit::new(select(nodes, &[])?, |node| clear_stale_erroring(node, name));
         if batches(&resource).next().is_none() && stale.is_empty() {
             say!("NodeWright \"{name}\" has no batch state to reset")?;

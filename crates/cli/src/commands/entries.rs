@@ -139,7 +139,7 @@ impl Rerun {
         let (resource, name) = (&self.owner.resource, &self.package);
         let cluster = Cluster::with_node_wrights(&global.connection).await?;
         let version = package_of(&cluster, resource, name).await?.version;
-        let mut edit = Edit::new(select(cluster.all().await?, &self.nodes)?, |node| self.change(node, &version));
+        let mut edit = Edit::new(select(cluster.nodes().await?, &self.nodes)?, |node| self.change(node, &version));
         if edit.is_empty() {
             say!("Package \"{name}\" (version {version}) has no state on matched nodes")?;
             return Ok(edit.finish());

@@ -25,7 +25,7 @@ pub struct Nodes {
 impl Nodes {
     pub async fn set_ignored(&self, global: &Global, ignored: bool) -> Result<ExitCode> {
         let cluster = Cluster::with_node_wrights(&global.connection).await?;
-        let selection = select(cluster.all().await?, &self.nodes)?;
+        let selection = select(cluster.nodes().await?, &self.nodes)?;
         let (verb, unchanged) = if ignored { ("ignore", "already ignored") } else { ("unignore", "not ignored") };
         let change = |node: &Node| {
             let wanted = ignored.then_some(keys::TRUE);

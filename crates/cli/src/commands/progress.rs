@@ -116,7 +116,7 @@ fn cordons(node: &NodeView) -> [bool; 2] {
 
 async fn read(global: &Global, patterns: &[String]) -> Result<Cache> {
     let cluster = Cluster::with_node_wrights(&global.connection).await?;
-    let (nodes, snapshot) = tokio::join!(cluster.all(), cluster.specs());
+    let (nodes, snapshot) = tokio::join!(cluster.nodes(), cluster.specs());
     let selection = select(nodes?, patterns)?;
     selection.unmatched.iter().for_each(|it| output::warn(format_args!("no node matches {}", text::quoted(it))));
     Ok(snapshot?.with_nodes(selection.nodes).into_cache())

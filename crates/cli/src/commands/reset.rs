@@ -61,7 +61,7 @@ impl Reset {
         let name = &self.name;
         let cluster = Cluster::with_node_wrights(&global.connection).await?;
         let scope = Scope { name, resource: optional(cluster.get(name).await)?, package: self.package.as_deref() };
-        let mut edit = Edit::new(select(cluster.all().await?, &[])?, |node| scope.change(node));
+        let mut edit = Edit::new(select(cluster.nodes().await?, &[])?, |node| scope.change(node));
         if !scope.show(global, &edit)? {
             return Ok(edit.finish());
         }
@@ -101,7 +101,7 @@ impl ResetNodes {
         let name = &self.owner.resource;
         let cluster = Cluster::with_node_wrights(&global.connection).await?;
         let scope = Scope { name, resource: optional(cluster.get(name).await)?, package: None };
-        let mut edit = Edit::new(select(cluster.all().await?, &self.nodes)?, |node| scope.change(node));
+        let mut edit = Edit::new(select(cluster.nodes().await?, &self.nodes)?, |node| scope.change(node));
         if scope.show(global, &edit)? && self.confirmation.allows(global)? {
             scope.report(edit.apply(&cluster).await)?;
         }

@@ -37,7 +37,7 @@ impl Retry {
     pub async fn run(&self, global: &Global) -> Result<ExitCode> {
         let name = &self.name;
         let cluster = Cluster::with_node_wrights(&global.connection).await?;
-        let (resource, nodes) = tokio::try_join!(cluster.get::<NodeWright>(name), cluster.all::<Node>())?;
+        let (resource, nodes) = tokio::try_join!(cluster.get::<NodeWright>(name), cluster.nodes())?;
         // Neither the policy nor the operator's settings bear on what has failed.
         let desired = Desired::new(&serde_json::from_value(json!(resource))?, None, Arc::default());
         let change = |node: &Node| retry(node, &desired);

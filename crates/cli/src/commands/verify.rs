@@ -57,7 +57,7 @@ impl Verify {
     pub async fn run(&self, global: &Global) -> Result<ExitCode> {
         let name = &self.name;
         let cluster = Cluster::with_node_wrights(&global.connection).await?;
-        let (nodes, snapshot) = tokio::try_join!(cluster.all::<Node>(), cluster.specs())?;
+        let (nodes, snapshot) = tokio::try_join!(cluster.nodes(), cluster.specs())?;
         let selection = select(nodes, &self.nodes)?;
         let mut cache = snapshot.with_nodes(selection.nodes.clone()).into_cache();
         let rollout =

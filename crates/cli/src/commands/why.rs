@@ -8,12 +8,12 @@ use jiff::Timestamp;
 use kube::api::ListParams;
 use nodewright_planner::{
     explain::{Explanation, Reason, explain},
-    observed::Workload,
+    observed::{Slim, Workload},
 };
 
 use crate::{
     arguments::{Global, object_name},
-    cluster::{Cluster, UNFINISHED, add_protected},
+    cluster::{Cluster, add_protected},
     output::{self, say},
 };
 
@@ -27,8 +27,10 @@ pub struct Why {
 impl Why {
     pub async fn run(&self, global: &Global) -> Result<ExitCode> {
         let cluster = Cluster::with_node_wrights(&global.connection).await?;
-        let here = ListParams::default().fields(&format!("spec.nodeName={},{UNFINISHED}", self.node));
-        let (snapshot, workloads) = tokio::try_join!(cluster.snapshot(), cluster.views::<Workload>(here))?;
+        let here = ListParams::default().fields(&Workload::unfinished_on(&self.node));
+        let pods = cluster.api::<Slim<Workload>>();
+        let (snapshot, pods) = tokio::try_join!(cluster.snapshot(), cluster.cached(&pods, here))?;
+        let workloads: Vec<_> = pods.into_iter().map(|pod| pod.view).collect();
         let mut cache = snapshot.into_cache();
         let protected = cluster.protected_pods(cache.world()).await?;
         add_protected(cache.world_mut(), &protected);

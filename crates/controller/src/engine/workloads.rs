@@ -91,7 +91,8 @@ impl Watches {
             let store = writer.as_reader();
             // A cached list will do: nothing disruptive is done on the word of this watch alone. It must have no page
             // size, or kube leaves out the resourceVersion that asks for the cache.
-            let config = Config { page_size: None, ..Config::default().fields(&on_node(node)).any_semantic() };
+            let config =
+                Config { page_size: None, ..Config::default().fields(&Workload::unfinished_on(node)).any_semantic() };
             let watch = Running::start(engine, config, move |engine, event| {
                 // The store tells pods apart by their metadata, which is slim too.
                 let event = event.modify(|pod| pod.meta_mut().namespace = Some(pod.view.namespace.clone()));
@@ -111,7 +112,7 @@ impl Watches {
 /// cache, which learns of a Node's version only from a later change to any pod or from etcd's periodic progress
 /// report. So a large cluster's etcd is scanned only when none of its pods has changed for some seconds.
 pub(super) async fn list(engine: &Engine, node: &str, resource_version: &str) -> kube::Result<Vec<Workload>> {
-    let from_etcd = ListParams::default().fields(&on_node(node));
+    let from_etcd = ListParams::default().fields(&Workload::unfinished_on(node));
     let from_cache = from_etcd.clone().at(resource_version).matching(VersionMatch::NotOlderThan);
     // The retrying client would go on asking a cache that is behind.
     let (direct, retrying) = (Api::all(engine.clients.direct.clone()), Api::all(engine.clients.retrying.clone()));
@@ -125,10 +126,6 @@ pub(super) async fn list(engine: &Engine, node: &str, resource_version: &str) ->
     retrying.list(&from_etcd).await.map(views)
 }
 
-fn on_node(node: &str) -> String {
-    format!("spec.nodeName={node}")
-}
-
 /// One watch for each distinct `podNonInterruptLabels`, by the world's number for it.
 #[derive(Default)]
 pub(super) struct ProtectedWatches(HashMap<u64, Running>);
@@ -138,8 +135,8 @@ impl ProtectedWatches {
         self.0.retain(|id, _| world.protection_queries().any(|(wanted, _)| wanted == *id));
         for (id, query) in world.protection_queries() {
             self.0.entry(id).or_insert_with(|| {
-                let (config, query) = (Config::default().labels(query).page_size(feeds::PAGE_SIZE), query.to_owned());
-                let mut listed = Vec::new();
+                let config = Config::default().labels(query).fields(Workload::UNFINISHED).page_size(feeds::PAGE_SIZE);
+                let (query, mut listed) = (query.to_owned(), Vec::new());
                 Running::start(engine, config, move |engine, event| match event {
                     Event::Init => listed.clear(),
                     Event::InitApply(pod) => listed.extend(engine.read(|world| world.as_protected(&pod.view))),

@@ -13,8 +13,8 @@ use jiff::Timestamp;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Deserializer};
 
-pub use node::NodeView;
 pub(crate) use node::owner_of;
+pub use node::{NodeView, protobuf};
 pub use node_wright::{NodeWrightView, PolicyView, StoredStatus, status_digest};
 pub use package_pod::{
     ATTEMPT_LABEL, Container, ContainerState, PackageAnnotation, PackagePod, PodPurpose, RUN_LABEL, Trouble,
@@ -48,13 +48,18 @@ pub struct Slim<V> {
 
 impl<'de, V: View + Deserialize<'de>> Deserialize<'de> for Slim<V> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let view = V::deserialize(deserializer)?;
+        V::deserialize(deserializer).map(Self::from)
+    }
+}
+
+impl<V: View> From<V> for Slim<V> {
+    fn from(view: V) -> Self {
         let meta = ObjectMeta {
             name: Some(view.name().to_owned()),
             resource_version: Some(view.resource_version().to_owned()),
             ..ObjectMeta::default()
         };
-        Ok(Self { meta, view })
+        Self { meta, view }
     }
 }
 

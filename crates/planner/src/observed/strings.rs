@@ -1,11 +1,16 @@
 //! Labels and annotations, stored once however many nodes carry them.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, HashSet},
+    fmt,
     sync::Arc,
 };
 
-use serde::{Deserialize, Deserializer};
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
 
 /// A small sorted map of shared strings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -76,15 +81,44 @@ impl StringMap {
 
 impl<K: Into<Arc<str>>, V: Into<Arc<str>>> FromIterator<(K, V)> for StringMap {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        let sorted: BTreeMap<_, _> = pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        Self(sorted.into_iter().collect())
+        let pairs: Vec<(Arc<str>, _)> = pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        // The API server sends them in order.
+        match pairs.is_sorted_by(|one, next| one.0 < next.0) {
+            true => Self(pairs.into()),
+            false => Self(BTreeMap::from_iter(pairs).into_iter().collect()),
+        }
     }
 }
 
+/// Every watch event has a hundred labels, so they are read with no tree and one allocation for each string.
 impl<'de> Deserialize<'de> for StringMap {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let map = Option::<BTreeMap<Arc<str>, Arc<str>>>::deserialize(deserializer)?;
-        Ok(Self(map.into_iter().flatten().collect()))
+        deserializer.deserialize_any(Pairs)
+    }
+}
+
+struct Pairs;
+
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de> Visitor<'de> for Pairs {
+    type Value = StringMap;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a map of strings")
+    }
+
+    fn visit_unit<E>(self) -> Result<StringMap, E> {
+        Ok(StringMap::default())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<StringMap, A::Error> {
+        let mut pairs = Vec::<(Arc<str>, Arc<str>)>::new();
+        while let Some((Text(key), Text(value))) = map.next_entry()? {
+            pairs.push((key.into(), value.into()));
+        }
+        Ok(pairs.into_iter().collect())
     }
 }
 
@@ -120,6 +154,13 @@ mod tests {
         let other = StringMap::from_iter([("b", "1"), ("c", "2"), ("d", "1"), ("e", "1"), ("f", "1")]);
         assert_eq!(one.differing_keys(&other).collect::<Vec<_>>(), ["a", "c", "d", "f"]);
         assert_eq!(one.differing_keys(&one).count(), 0);
+    }
+
+    #[test]
+    fn a_map_is_read_in_any_order_and_null_is_empty() {
+        let read = |json| serde_json::from_str::<StringMap>(json).unwrap();
+        assert_eq!(read(r#"{"b": "\"", "a": "1"}"#), StringMap::from_iter([("a", "1"), ("b", "\"")]));
+        assert_eq!(read("null"), StringMap::default());
     }
 
     #[test]

@@ -46,6 +46,14 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// A field selector for the pods that any decision reads. A node may have hundreds of finished ones, ours among them.
+    pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+    /// That, for one node.
+    pub fn unfinished_on(node: &str) -> String {
+        format!("spec.nodeName={node},{}", Self::UNFINISHED)
+    }
+
     /// `namespace/name`.
     pub fn path(&self) -> String {
         format!("{}/{}", self.namespace, self.name)

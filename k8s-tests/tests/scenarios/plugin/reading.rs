@@ -1,5 +1,8 @@
 //! The shapes that scripts parse.
 
+use nodewright_planner::observed::{NodeView, protobuf};
+use nodewright_types::keys::MAINTENANCE_REASON;
+
 use super::*;
 
 fn fleet() -> Cluster {
@@ -110,4 +113,35 @@ fn text_from_a_node_cannot_drive_the_terminal() {
         assert_has(&output, &["forged"]);
         assert_inert(&output);
     }
+}
+
+#[test]
+fn a_node_reads_the_same_from_protobuf_as_from_json() {
+    let cluster = Cluster::start();
+    let time = "2026-01-02T03:04:05Z";
+    let taints = json!([{"key": "a", "effect": "NoExecute", "timeAdded": time}, {"key": "b", "value": "c", "effect": "NoSchedule"}]);
+    let full = GpuNode::new("full").annotation("note", "\"é\"").cordoned().with(json!({
+        "metadata": {"finalizers": ["example.com/keep"]},
+        "spec": {"taints": taints},
+        "status": {
+            "conditions": [{"type": "Drained", "status": "True", "reason": MAINTENANCE_REASON, "lastTransitionTime": time}],
+            "nodeInfo": {"machineID": "machine", "systemUUID": "system"},
+            "volumesAttached": [{"name": "volume", "devicePath": "/dev/sdb"}],
+        },
+    }));
+    cluster.create(&full.0);
+    cluster.delete(NODE, "full");
+    cluster.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "bare"}}));
+    cluster.add_nodes(1);
+
+    let list = |query: &str| {
+        let request = http::Request::get(format!("/api/v1/nodes?{query}")).header("Accept", protobuf::MEDIA_TYPE);
+        let response = block_on(cluster.client().send(request.body(Vec::new().into()).unwrap())).unwrap();
+        protobuf::node_list(&block_on(response.into_body().collect_bytes()).unwrap()).unwrap()
+    };
+    let first = list("limit=2");
+    let rest = list(&format!("continue={}", first.metadata.continue_.as_ref().unwrap()));
+    let read: Vec<_> = first.into_iter().chain(rest).map(|node| node.view).collect();
+    assert_eq!(read, serde_json::from_value::<Vec<NodeView>>(cluster.list(NODE).into()).unwrap());
+    assert_eq!((read[1].deleting, read[1].attached, read[1].our_maintenance.len()), (true, 1, 1));
 }

@@ -27,7 +27,7 @@ use serde_json::json;
 use super::validate::findings;
 use crate::{
     arguments::Global,
-    cluster::{Cluster, RequestError, UNFINISHED},
+    cluster::{Cluster, RequestError},
     manifest::{Files, Manifest},
     output,
 };
@@ -121,7 +121,7 @@ async fn add_inherited_configs(cluster: &Cluster, cache: &mut Cache) -> Result<(
 /// The ones that still run, and the failed ones, whose absence would ask for a retry.
 async fn package_pods(cluster: &Cluster, world: &World) -> Result<Vec<Slim<PackagePod>>, RequestError> {
     let api = Api::namespaced(cluster.client.clone(), &world.settings.namespace);
-    cluster.list(&api, ListParams::default().labels(keys::NAME).fields("status.phase!=Succeeded")).await
+    cluster.cached(&api, ListParams::default().labels(keys::NAME).fields("status.phase!=Succeeded")).await
 }
 
 /// Every pod in the cluster is a lot to ask for, so only a plan with a drain in it does.
@@ -134,6 +134,7 @@ async fn workloads(cluster: &Cluster, world: &World) -> Result<(Vec<Workload>, V
     {
         return Ok(Default::default());
     }
-    let (pods, budgets) = tokio::try_join!(cluster.views(ListParams::default().fields(UNFINISHED)), cluster.all())?;
+    let (pods, budgets) =
+        tokio::try_join!(cluster.views(ListParams::default().fields(Workload::UNFINISHED)), cluster.all())?;
     Ok((pods, budgets.into_iter().filter_map(DisruptionBudget::if_exhausted).collect()))
 }

@@ -1,5 +1,7 @@
 //! A Node without its images and addresses.
 
+pub mod protobuf;
+
 use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{Node, Taint},
