@@ -15,9 +15,6 @@ use kube::Config;
 use nodewright_controller::{client::Connection, metrics::Metrics};
 use nodewright_planner::environment::Environment;
 
-/// One for the engine, and one so that admission and the lease never wait for it. More would only cost memory.
-const WORKER_THREADS: usize = 2;
-
 /// Rolls NodeWright packages over a cluster. Settings come from the environment; see docs/configuration.md.
 #[derive(Parser)]
 #[command(version)]
@@ -48,15 +45,21 @@ fn main() -> ExitCode {
 
 fn run(arguments: Arguments) -> Result<()> {
     logging::init(&Environment(variable))?;
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(WORKER_THREADS).enable_all().build()?;
-    let outcome = runtime.block_on(async {
+    on_this_thread(async {
         let client = async || anyhow::Ok(connect(Metrics::new(false)?).await?.unfenced().retrying);
         match arguments.hook {
             None => operator::run().await,
             Some(Hook::PreUpgrade(hook)) => hook.run(client().await?).await,
             Some(Hook::PreDelete(hook)) => hook.run(client().await?).await,
         }
-    });
+    })
+}
+
+/// The servers and the lease have one thread, and the leader's work another. Handing each reply from one thread to the
+/// next would cost CPU and memory, and gain nothing.
+fn on_this_thread(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
     runtime.shutdown_background();
     outcome
 }

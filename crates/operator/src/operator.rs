@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Result, anyhow};
 use futures::FutureExt;
 use nodewright_controller::{
-    client::{Clients, Fence},
+    client::Fence,
     engine::{self, Pulse},
     lease::Candidate,
     legacy,
@@ -22,7 +22,7 @@ use tokio::{
 };
 use tracing::info;
 
-use crate::{connect, metrics_server, options::Options, probes, variable};
+use crate::{connect, metrics_server, on_this_thread, options::Options, probes, variable};
 
 /// The API server goes on calling a terminating pod until it sees the Service's endpoints change.
 const ADMISSION_LINGER: Duration = Duration::from_secs(2);
@@ -86,14 +86,14 @@ pub async fn run() -> Result<()> {
     let work = async {
         if options.leader_election {
             let fence = Fence::default();
-            let work = lead(connection.fenced(fence.clone()), Arc::clone(&settings), metrics.clone(), pulse);
+            let work = lead(Some(fence.clone()), Arc::clone(&settings), metrics.clone(), pulse);
             let candidate =
                 Candidate::new(connection.unfenced().direct, &settings.namespace, identity(), fence, metrics);
             candidate.lead(work, shutdown).await?.map_or(Ok(()), Err)
         } else {
             metrics.set_leader(true);
             tokio::select! {
-                error = lead(connection.unfenced(), settings, metrics, pulse) => Err(error),
+                error = lead(None, settings, metrics, pulse) => Err(error),
                 () = shutdown => Ok(()),
             }
         }
@@ -113,12 +113,24 @@ pub async fn run() -> Result<()> {
     Ok(())
 }
 
-/// The leader's work. Returns only if a part of it fails.
-async fn lead(clients: Clients, settings: Arc<Settings>, metrics: Metrics, pulse: Pulse) -> anyhow::Error {
-    let mut tasks = Tasks::new();
-    tasks.spawn(legacy::run(clients.clone(), Arc::clone(&settings), metrics.clone()).map(Ok));
-    tasks.spawn(engine::run(clients, settings, metrics, pulse).map(Ok));
-    first_failure(&mut tasks).await
+/// The leader's work, on a thread and connections of its own, so that admission and the lease never wait for it. Returns
+/// only if a part of it fails, and stops it when dropped.
+async fn lead(fence: Option<Fence>, settings: Arc<Settings>, metrics: Metrics, pulse: Pulse) -> anyhow::Error {
+    let (_running, dropped) = oneshot::channel::<()>();
+    let work = async move {
+        let connection = connect(metrics.clone()).await?;
+        let clients = fence.map_or_else(|| connection.unfenced(), |fence| connection.fenced(fence));
+        let mut tasks = Tasks::new();
+        tasks.spawn(legacy::run(clients.clone(), Arc::clone(&settings), metrics.clone()).map(Ok));
+        tasks.spawn(engine::run(clients, settings, metrics, pulse).map(Ok));
+        tokio::select! {
+            error = first_failure(&mut tasks) => Err(error),
+            _ = dropped => Ok(()),
+        }
+    };
+    let mut thread = Tasks::new();
+    thread.spawn_blocking(|| on_this_thread(work));
+    first_failure(&mut thread).await
 }
 
 async fn first_failure(tasks: &mut Tasks) -> anyhow::Error {
