@@ -10,7 +10,7 @@ use crate::{
     node::{self, NodePlan},
     observed::{Name, NodeView, NodeWrightView, Workload, is_older},
     settings::Settings,
-    slots,
+    slots, time,
     world::{Due, World},
 };
 
@@ -44,7 +44,7 @@ impl Cache {
 
     /// Grants the slots that are free, and returns what is due. The time is when to call again if nothing changes.
     pub fn dispatch(&mut self, now: Timestamp) -> (Due, Option<Timestamp>) {
-        let again = slots::allocate(&mut self.world, now);
+        let again = time::earliest(slots::allocate(&mut self.world, now), self.world.report_jobs());
         (std::mem::take(&mut self.world.due), again)
     }
 

@@ -1,6 +1,10 @@
 //! What each package has yet to do on a node.
 
-use std::{borrow::Cow, cmp::Ordering};
+use std::{
+    borrow::Cow,
+    cmp::Ordering,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use nodewright_types::{Interrupt, InterruptType, Package, PackageStatus, Stage, State, Status, validation, version};
 
@@ -84,11 +88,12 @@ impl<'a> Work<'a> {
             Some(Task { name, package: running, stage, interrupt, needs_drain, runnable: true, lost_dependency: None })
         };
         let mut tasks: Vec<_> = packages.iter().filter_map(task).collect();
-        let unfinished: Vec<_> = tasks.iter().map(|task| task.name).collect();
+        let unfinished: BTreeSet<_> = tasks.iter().map(|task| task.name).collect();
+        let lost = lost_dependencies(desired, &unfinished);
         for task in tasks.iter_mut().filter(|task| !task.stage.is_uninstall()) {
-            task.lost_dependency = packages.get(task.name).and_then(|it| lost_dependency(desired, it, &unfinished));
+            task.lost_dependency = lost.get(task.name).copied();
             task.runnable = task.lost_dependency.is_none()
-                && !task.package.depends_on.keys().any(|dependency| unfinished.contains(&dependency.as_str()));
+                && !task.package.depends_on.keys().any(|dependency| unfinished.contains(dependency.as_str()));
         }
         tasks.sort_by_key(|task| !task.stage.is_uninstall());
         Self(tasks)
@@ -241,20 +246,21 @@ fn interrupt_owed(desired: &Desired, name: &str, package: &Package, stored: &Sto
     Interrupt::merge(own.into_iter().chain(triggered.iter().map(|it| &**it)))
 }
 
-fn lost_dependency<'a>(desired: &'a Desired, package: &'a Package, unfinished: &[&str]) -> Option<&'a str> {
-    let mut visited = Vec::new();
-    let mut pending: Vec<_> = package.depends_on.keys().collect();
-    while let Some(name) = pending.pop() {
-        let (Some(dependency), false) = (desired.spec.packages.get(name), visited.contains(&name)) else { continue };
-        if desired.uninstalls(dependency) {
-            return Some(name);
-        }
-        visited.push(name);
-        if unfinished.contains(&name.as_str()) {
-            pending.extend(dependency.depends_on.keys());
+/// For each unfinished package that depends on an uninstalled one, directly or through other unfinished ones: that one.
+fn lost_dependencies<'a>(desired: &'a Desired, unfinished: &BTreeSet<&str>) -> BTreeMap<&'a str, &'a str> {
+    let packages = || desired.spec.packages.iter().map(|(name, package)| (name.as_str(), package));
+    let mut pending: Vec<_> =
+        packages().filter(|(_, it)| desired.uninstalls(it)).map(|(name, _)| (name, name)).collect();
+    let mut lost = BTreeMap::new();
+    while let Some((dependency, uninstalled)) = pending.pop() {
+        for (name, package) in packages().filter(|(name, _)| unfinished.contains(name)) {
+            if package.depends_on.contains_key(dependency) && !lost.contains_key(name) {
+                lost.insert(name, uninstalled);
+                pending.push((name, uninstalled));
+            }
         }
     }
-    None
+    lost
 }
 
 /// The node's stored state, once the steps that need no Pod have been taken.

@@ -161,20 +161,29 @@ impl World {
     /// A change that is only the progress of some NodeWrights leaves the others where they stand.
     fn reassess_node(&mut self, name: &Name, progressed: Option<&[String]>) {
         self.due.nodes.insert(name.clone());
+        let mut has_moved = false;
         for index in 0..self.rollouts.len() {
             let desired = &self.rollouts[index].desired;
-            if desired.reads_our_labels || progressed.is_none_or(|names| names.iter().any(|it| *it == *desired.name)) {
-                self.reassess(index, name);
+            let is_its_own = progressed.is_none_or(|names| names.iter().any(|it| *it == *desired.name));
+            if desired.reads_our_labels || is_its_own {
+                has_moved |= self.reassess(index, name);
             }
-            // A status reports boot IDs and a deletion waits for taints, and a summary holds neither.
-            let rollout = &self.rollouts[index];
-            if rollout.summary(name).is_some_and(|it| progressed.is_none() || !it.is_complete()) {
+        }
+        for rollout in &self.rollouts {
+            // A status reports boot IDs and a deletion waits for taints, and a summary holds neither. An unfinished
+            // node's status also has its entries, and says where the other NodeWrights stand.
+            let is_shown = |summary: &NodeSummary| match progressed {
+                Some(names) => !summary.is_complete() && (has_moved || names.iter().any(|it| it == rollout.name())),
+                None => true,
+            };
+            if rollout.summary(name).is_some_and(is_shown) {
                 self.due.node_wrights.insert(rollout.desired.name.clone());
             }
         }
     }
 
-    fn reassess(&mut self, index: usize, name: &Name) {
+    /// Returns whether the summary has changed.
+    fn reassess(&mut self, index: usize, name: &Name) -> bool {
         let (node, rollout) = (self.nodes.get(name), &mut self.rollouts[index]);
         let summary = node.and_then(|node| NodeSummary::assess(node, &rollout.desired));
         rollout.note_label(name, node.and_then(|node| node.labels.get_shared(rollout.desired.spec.topology_key()?)));
@@ -188,6 +197,7 @@ impl World {
         if change.completion_here || change.outage {
             self.release_later(index, name);
         }
+        change.any
     }
 
     /// Only the NodeWrights that were waiting for just this one have anything new to grant.

@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use nodewright_types::{BusyNodes, selector};
 
 use super::{Due, World, rollout::Rollout};
@@ -36,6 +36,9 @@ pub struct ProtectedPod {
     ends_by: Option<Timestamp>,
     evict_at: Option<Timestamp>,
 }
+
+/// A status reads every node, and all that one job among others changes in it is the name of a pod.
+const JOB_LAG_PER_NODE: SignedDuration = SignedDuration::from_millis(5);
 
 /// What a second's wait for a unit costs, beside one of its nodes being idle for that second. Set by the benchmark.
 const WAIT_WEIGHT: i64 = 3;
@@ -76,7 +79,7 @@ impl Rollout {
         self.desired.protection.values().any(|labels| selector::matches(labels, |key| pod.labels.get(key)))
     }
 
-    fn notice(&self) -> Option<jiff::SignedDuration> {
+    fn notice(&self) -> Option<SignedDuration> {
         self.desired.spec.busy_nodes.as_ref().and_then(BusyNodes::notice)
     }
 
@@ -183,9 +186,24 @@ impl World {
             }
             let engaged = around().filter(|it| rollout.summary(it).is_some_and(NodeSummary::is_engaged));
             self.due.nodes.extend(engaged.cloned());
-            self.due.node_wrights.insert(rollout.desired.name.clone());
-            rollout.allocation_due |= has_flipped || rollout.evicts_at().is_some();
+            if has_flipped || rollout.evicts_at().is_some() {
+                self.due.node_wrights.insert(rollout.desired.name.clone());
+                rollout.allocation_due = true;
+            } else {
+                let lag = JOB_LAG_PER_NODE.saturating_mul(self.nodes.len().try_into().unwrap_or(i32::MAX));
+                rollout.reports_jobs_at.get_or_insert(time::after(self.clock, lag));
+            }
         }
+    }
+
+    /// Makes the statuses due that have lagged behind the jobs for long enough. Returns when the next has.
+    pub(crate) fn report_jobs(&mut self) -> Option<Timestamp> {
+        for rollout in &mut self.rollouts {
+            if rollout.reports_jobs_at.take_if(|at| *at <= self.clock).is_some() {
+                self.due.node_wrights.insert(rollout.desired.name.clone());
+            }
+        }
+        self.rollouts.iter().filter_map(|rollout| rollout.reports_jobs_at).min()
     }
 
     /// This NodeWright, and each other that has a drain due on the node: one drain serves them all, so the strictest
@@ -304,7 +322,7 @@ impl World {
     /// The notices that are due. A pod that started late still gets the whole of its notice.
     pub(crate) fn notices(&self, rollout: &Rollout, now: Timestamp) -> Vec<Notice> {
         let Some((at, notice)) = rollout.evicts_at().zip(rollout.notice()) else { return Vec::new() };
-        let evict_at = time::whole_seconds(time::after(now, notice + jiff::SignedDuration::from_millis(999)));
+        let evict_at = time::whole_seconds(time::after(now, notice + SignedDuration::from_millis(999)));
         if time::after(now, notice) < at || rollout.desired.is_halted() || rollout.stop_by_casualties().is_some() {
             return Vec::new();
         }

@@ -55,6 +55,8 @@ pub struct Rollout {
     pub(crate) allocation_due: bool,
     pub(crate) allocate_at: Option<Timestamp>,
     pub(crate) status_rests_until: Timestamp,
+    /// When its status catches up with the jobs that have come and gone on nodes that stayed busy.
+    pub(super) reports_jobs_at: Option<Timestamp>,
 }
 
 /// A slot on offer. It counts until the Node acknowledges it, whether by taking it or not: only that shows that no
@@ -77,6 +79,8 @@ impl Grant {
 /// What an update means for other NodeWrights.
 #[derive(Default)]
 pub(super) struct Change {
+    /// Whether the summary differs at all.
+    pub any: bool,
     pub slot: bool,
     /// Whether others may now join its outage, or no longer.
     pub outage: bool,
@@ -110,6 +114,7 @@ impl Rollout {
             emptiness: BTreeMap::new(),
             config_error: None,
             allocation_due: true,
+            reports_jobs_at: None,
             allocate_at: None,
             status_rests_until: Timestamp::MIN,
         }
@@ -311,6 +316,7 @@ impl Rollout {
             due.nodes.extend(self.engaged_mates(&old).chain(self.engaged_mates(now)).cloned());
         }
         let change = Change {
+            any: true,
             slot: (old.has_drain_slot(), old.is_queued()) != (now.has_drain_slot(), now.is_queued()),
             outage: (old.has_begun(), old.lifecycle.failed, old.wants_slot())
                 != (now.has_begun(), now.lifecycle.failed, now.wants_slot())
