@@ -111,8 +111,7 @@ fn must_hand_back(cx: &Context, summary: &NodeSummary, plan: &mut NodePlan) -> b
     }
     let is_kept_out = cx.world.kept_out_by(cx.rollout, &cx.node.name).is_some();
     if !slot.drains || summary.work.need != Need::Drain {
-        // An edit is a new change, which has passed no canary.
-        let is_untried = slot.ramped.is_some_and(|revision| revision != cx.desired.revision) && !summary.is_troubled();
+        let is_untried = slot.is_outdated(cx.desired.revision) && !summary.is_troubled();
         return is_kept_out || is_untried || slot.queued || summary.work.need == Need::Drain;
     }
     let is_split = || domains::is_split(cx.world, cx.rollout, cx.node, summary);

@@ -18,6 +18,8 @@ stored! {
         pub changed_at: Option<Timestamp>,
         /// A digest of the `nodeSelectors` that `changed_at` is about.
         pub selected: String,
+        /// Since when every node that is left has been failed or barred. Kept only for that too.
+        pub stalled_at: Option<Timestamp>,
         /// The last value of the `resumed-at` annotation that was acted on.
         pub resumed: String,
         /// When that was. Earlier casualties stop nothing.

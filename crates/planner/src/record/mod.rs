@@ -183,6 +183,11 @@ fn known_hold<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Hold>
 }
 
 impl Slot {
+    /// Whether the ramp gave it for another revision. An edit is a new change, which has passed no canary.
+    pub(crate) fn is_outdated(&self, revision: i64) -> bool {
+        self.ramped.is_some_and(|ramped| ramped != revision)
+    }
+
     /// Whether it takes a serving node out, which even the default budget limits.
     pub(crate) fn disrupts(&self) -> bool {
         self.drains && !self.empty_new

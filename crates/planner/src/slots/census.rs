@@ -36,6 +36,8 @@ pub(crate) struct UnitState {
     pub preparing: bool,
     pub failed: bool,
     pub has_slot: bool,
+    /// Whether it has one that the ramp did not give for an earlier revision.
+    pub is_let_through: bool,
     /// Whether its slot counts against the ceiling.
     pub counted: bool,
     /// Whether it has a slot and is getting on.
@@ -82,6 +84,7 @@ pub(crate) struct Census<'a> {
     pub compartments: Vec<CompartmentCount<'a>>,
     /// Each compartment's place when several match a node.
     precedence: Vec<(u8, usize, &'a str)>,
+    revision: i64,
 }
 
 impl<'a> Census<'a> {
@@ -100,6 +103,7 @@ impl<'a> Census<'a> {
                 .map(|compartment| CompartmentCount { compartment, units: HashMap::new() })
                 .collect(),
             precedence: compartments.iter().zip(matched).map(place).collect(),
+            revision: rollout.desired.revision,
         };
         for (node, summary) in rollout.members() {
             census.add(node, summary, rollout.grant(node));
@@ -161,6 +165,7 @@ impl<'a> Census<'a> {
         unit.failed |= summary.lifecycle.failed && !summary.is_ignored();
         if slot.is_some() {
             unit.has_slot = true;
+            unit.is_let_through |= slots().any(|slot| !slot.queued && !slot.is_outdated(self.revision));
             unit.counted |= counted;
             unit.active |= !summary.lifecycle.failed && !summary.is_barred() && !summary.waits_for_protected_pod();
             unit.begun |= summary.has_begun();

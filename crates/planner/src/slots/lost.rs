@@ -21,7 +21,7 @@ impl World {
             return;
         }
         // Each of its NodeWrights would reboot the host again, if it came back with no record.
-        for rollout in self.rollouts.iter_mut().filter(|it| !it.desired.deleting) {
+        for rollout in self.rollouts.iter_mut().filter(|it| !it.desired.deleting || node.is_control_plane()) {
             let Some(summary) = rollout.summary(&node.name) else { continue };
             let (life, has_failed) = (&summary.lifecycle, is_lost(rollout));
             let census = Census::of(rollout);

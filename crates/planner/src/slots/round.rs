@@ -213,7 +213,7 @@ impl<'a> Round<'a> {
                 (self.kind_of_slot(node, summary), self.room_of(summary), self.state_of(unit, summary));
             let room = &self.rooms[index];
             if !self.census.compartments[index].limits(&slot) {
-                let is_exempt = slot.empty_new || state.has_slot || summary.lifecycle.casualty.is_some();
+                let is_exempt = slot.empty_new || state.is_let_through || summary.lifecycle.casualty.is_some();
                 if let (Some(view), false) = (self.world.node(node), is_exempt) {
                     room.check_ramp(view)?;
                     ramps.insert(index);

@@ -8,22 +8,32 @@ use crate::{
     observed::NodeView,
     record::{Checkpoint, LostNode},
     time,
-    world::{Member, Rollout, World},
+    world::{Rollout, World},
 };
 
 const CASUALTIES_IN_A_ROW: usize = 3;
 const LOST_SLOT: SignedDuration = SignedDuration::from_mins(15);
 /// For how long a lost host's reboots are remembered.
 const LOST_MEMORY: SignedDuration = SignedDuration::from_hours(24);
+/// A shorter one, as from a passing taint on the last busy node, does not restart the clock of `evictAfter`.
+const LONG_STALL: SignedDuration = SignedDuration::from_hours(1);
 /// Keeps the annotation small.
 const MOST_LOST: usize = 100;
 
 /// What the checkpoint should be now.
 pub(super) fn checkpoint(world: &World, rollout: &Rollout, now: Timestamp) -> Checkpoint {
-    let (desired, mut it) = (&rollout.desired, rollout.checkpoint.clone());
-    if desired.deleting {
-        return Checkpoint::default();
+    let mut it = follow(world, rollout, now);
+    if !rollout.desired.deleting {
+        return it;
     }
+    // Nothing stops a deletion, short of a risk to etcd.
+    it.lost.retain(|_, lost| lost.holds_control_plane());
+    it.lost.values_mut().for_each(|lost| lost.has_slot = false);
+    Checkpoint { revision: it.revision, resumed: it.resumed, lost: it.lost, ..Checkpoint::default() }
+}
+
+fn follow(world: &World, rollout: &Rollout, now: Timestamp) -> Checkpoint {
+    let (desired, mut it) = (&rollout.desired, rollout.checkpoint.clone());
     if desired.fault.is_some() || desired.policy_fault.is_some() {
         release_lost(&mut it, now);
         return it;
@@ -62,13 +72,16 @@ pub(super) fn checkpoint(world: &World, rollout: &Rollout, now: Timestamp) -> Ch
 /// reset long after all but one dead node were done.
 fn keep_eviction_clock(rollout: &Rollout, it: &mut Checkpoint, now: Timestamp) {
     let spec = &rollout.desired.spec;
-    let is_to_go = |(_, it): Member| it.is_outstanding() && !it.is_barred() && !it.lifecycle.failed;
-    if spec.busy_nodes.as_ref().and_then(BusyNodes::evict_after).is_some() && rollout.members().any(is_to_go) {
-        let selected = names::digest(&[&selector::to_query(&spec.node_selectors).unwrap_or_default()]);
-        it.changed_at = it.changed_at.filter(|_| it.selected == selected).or(Some(now));
-        it.selected = selected;
+    let mut outstanding = rollout.members().map(|(_, it)| it).filter(|it| it.is_outstanding()).peekable();
+    if spec.busy_nodes.as_ref().and_then(BusyNodes::evict_after).is_none() || outstanding.peek().is_none() {
+        (it.changed_at, it.selected, it.stalled_at) = (None, String::new(), None);
+    } else if outstanding.all(|it| it.is_barred() || it.lifecycle.failed) {
+        it.stalled_at.get_or_insert(now);
     } else {
-        (it.changed_at, it.selected) = (None, String::new());
+        let selected = names::digest(&[&selector::to_query(&spec.node_selectors).unwrap_or_default()]);
+        let was_stalled = it.stalled_at.take().is_some_and(|at| time::after(at, LONG_STALL) <= now);
+        it.changed_at = it.changed_at.filter(|_| it.selected == selected && !was_stalled).or(Some(now));
+        it.selected = selected;
     }
 }
 

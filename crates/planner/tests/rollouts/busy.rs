@@ -165,3 +165,16 @@ fn no_job_gets_notice_under_a_policys_stop() {
     sim.run_for(mins(120));
     assert_eq!((sim.batch_state().should_stop, sim.counted("notice")), (true, 0));
 }
+
+#[test]
+fn a_short_bar_on_the_last_node_does_not_put_the_deadline_off() {
+    let mut sim = cluster(1);
+    sim.place_job("n00", Job::Training);
+    sim.create(MAIN, rebooting(json!({"busyNodes": {"evictAfter": "1h"}})));
+    for ignore in [Some("true"), None] {
+        sim.run_for(mins(20));
+        sim.label("n00", nodewright_types::keys::IGNORE, ignore);
+    }
+    sim.run_for(mins(25));
+    assert_eq!(sim.counted("protected job evicted"), 1);
+}

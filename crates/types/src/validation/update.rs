@@ -48,10 +48,10 @@ fn uninstalls(
     new: &NodeWrightSpec,
     is_on_a_node: impl Fn(&str, &str) -> bool,
 ) {
-    for (name, before) in old.packages.iter().filter(|(_, package)| package.uninstall_enabled()) {
+    for (name, before) in &old.packages {
         let (path, shown) = (&package_path(name), quoted(name));
         let Some(after) = new.packages.get(name) else {
-            if is_on_a_node(name, &before.version) {
+            if before.uninstall_enabled() && is_on_a_node(name, &before.version) {
                 let advice =
                     "set uninstall.apply=true and wait for the uninstall to complete before removing from spec";
                 report.refuse(path, format!("package {shown} has uninstall.enabled=true: {advice}"));
@@ -61,7 +61,11 @@ fn uninstalls(
         let versions = (Version::parse(&before.version), Version::parse(&after.version));
         let is_lowered = matches!(versions, (Ok(before), Ok(after)) if after < before);
         // The lower version's steps would be run to remove the higher one.
-        if is_lowered && after.uninstall_requested() && is_on_a_node(name, &before.version) {
+        if is_lowered
+            && before.uninstall_enabled()
+            && after.uninstall_requested()
+            && is_on_a_node(name, &before.version)
+        {
             let obstacle = "uninstall has not yet completed on all nodes";
             let message = format!("downgrade not allowed from {} to {}: {obstacle}", before.version, after.version);
             report.refuse(&format!("{path}.version"), message);

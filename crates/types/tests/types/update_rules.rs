@@ -43,6 +43,8 @@ fn a_downgrade_keeps_the_interrupt_that_the_higher_version_is_uninstalled_with()
         assert_only(&edit(&higher, &lower, true).faults, "spec.packages[aa].interrupt", "keep its interrupt");
         assert!(edit(&higher, &lower, false).is_valid());
     }
+    let fixed = with_package(json!({"version": "2.0.0", "interrupt": {"type": "reboot"}}));
+    assert!(!edit(&fixed, &removable("1.0.0", false), true).is_valid());
     assert!(edit(&higher, &with_interrupt("1.0.0", "reboot"), true).is_valid());
     assert!(edit(&higher, &with_package(json!({"version": "1.0.0"})), true).is_valid());
 }

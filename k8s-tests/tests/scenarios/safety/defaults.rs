@@ -80,6 +80,24 @@ fn a_control_plane_node_that_is_deleted_in_mid_reboot_holds_the_others_until_a_r
     cluster.wait_complete(OS);
 }
 
+#[test]
+fn a_control_plane_node_that_is_deleted_in_mid_uninstall_holds_the_others_too() {
+    let cluster = Cluster::start();
+    add_control_plane(&cluster);
+    let operator = cluster.start_operator();
+    cluster.apply(&nodewright(OS, reboots(json!({"packages": {"kernel": {"uninstall": {"enabled": true}}}}))));
+    cluster.wait_complete(OS);
+    let dead = cluster.kubelet().hold_reboot(on().node("control-0"));
+    cluster.delete(NODEWRIGHT, OS);
+    cluster.wait_hit(&dead, 1);
+    cluster.delete(NODE, "control-0");
+    cluster.wait_message("Waiting", "control-0 was deleted under NodeWright os");
+    restart(&cluster, &operator);
+    assert_eq!(cluster.kubelet().runs_of(on().stage("uninstall")).len(), 1);
+    cluster.plugin(&["retry", OS]).ok();
+    cluster.wait_gone(NODEWRIGHT, OS);
+}
+
 /// Puts a static pod on `control-0`, which is Ready only when a test says so.
 fn add_etcd(cluster: &Cluster) {
     cluster.kubelet().ignore(on().pod("etcd"));

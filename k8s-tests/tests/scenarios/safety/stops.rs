@@ -27,6 +27,28 @@ fn work_with_no_budget_goes_to_one_node_then_a_tenth_then_the_rest() {
 }
 
 #[test]
+fn a_mate_that_is_slow_to_stop_does_not_let_its_rack_past_the_new_ramp() {
+    let cluster = Cluster::start();
+    let add =
+        |index: usize| cluster.add_node(GpuNode::new(&format!("gpu-{index}")).rack(&format!("rack-{}", index / 2)));
+    let nodes: Vec<_> = (0..10).map(add).collect();
+    cluster.start_operator();
+    let old = |node: &String| on().node(node).version("1.0.0");
+    let held: Vec<_> = nodes[4..].iter().map(|it| cluster.kubelet().hold(old(it))).collect();
+    let slow: Vec<_> = nodes[4..].iter().step_by(2).map(|it| cluster.kubelet().hold_deletion(old(it))).collect();
+    let canary = cluster.kubelet().hold(on().version("2.0.0"));
+    cluster.apply(&nodewright(OS, with(no_budget(), json!({"topologyKey": "nvidia.com/gpu.clique"}))));
+    held.iter().for_each(|rule| cluster.wait_hit(rule, 1));
+    cluster.edit_package("motd", json!({"version": "2.0.0"}));
+    slow.iter().for_each(|rule| cluster.wait_hit(rule, 1));
+    cluster.settle();
+    slow.iter().for_each(Rule::release);
+    cluster.wait_hit(&canary, 2);
+    cluster.settle();
+    assert_eq!(canary.hits(), 2);
+}
+
+#[test]
 fn an_edit_in_mid_rollout_starts_the_ramp_over_even_for_nodes_that_have_their_slots() {
     let cluster = Cluster::start();
     let nodes = cluster.add_nodes(10);
