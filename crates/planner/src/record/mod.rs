@@ -128,7 +128,8 @@ stored! {
         pub queued: bool,
         /// Granted to share an outage that an earlier NodeWright had begun.
         pub joined: bool,
-        /// The revision that the ramp let through, if no budget limits this slot.
+        /// The revision that the ramp let through, if no budget limits this slot. A canary has none: it may be
+        /// the canary of an edit too.
         pub ramped: Option<i64>,
         /// Format version 1 only.
         pub(crate) held_since: Option<Timestamp>,

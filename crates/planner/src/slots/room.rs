@@ -97,6 +97,10 @@ impl Room {
         }
     }
 
+    pub fn is_past_canary(&self) -> bool {
+        self.ramp.first_passed.is_some()
+    }
+
     pub fn take(&mut self) {
         self.counted += 1;
         if let Some(Ok(left)) = &mut self.batch {

@@ -169,8 +169,9 @@ impl<'a> Round<'a> {
             let compartment = self.rooms[self.room_of(summary)].name.to_string();
             let (domain, order) = (summary.placement.domain.as_deref().map(str::to_owned), self.order);
             let kind = self.kind_of_slot(node, summary);
-            let is_ramped = !kind.drains && !self.census.compartments[self.room_of(summary)].limits(&kind);
-            let ramped = is_ramped.then_some(self.rollout.desired.revision);
+            let room = self.room_of(summary);
+            let is_ramped = !kind.drains && !self.census.compartments[room].limits(&kind);
+            let ramped = (is_ramped && self.rooms[room].is_past_canary()).then_some(self.rollout.desired.revision);
             let slot = Slot { since: self.now, compartment, domain, order, queued, ramped, ..kind };
             self.outcome.grants.insert((*node).clone(), Grant { id: self.grant_id, slot: Some(slot) });
             self.order += u32::from(!queued);
