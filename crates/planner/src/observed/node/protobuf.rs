@@ -1,4 +1,4 @@
-//! A list of Nodes as protobuf, which the API server writes four times as fast as JSON.
+//! A list of Nodes as protobuf, which the API server writes about four times as fast as JSON.
 //!
 //! The tags are those of Kubernetes' `generated.proto`. Each message has only the fields that a [`NodeView`] needs.
 
