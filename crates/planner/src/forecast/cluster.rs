@@ -267,7 +267,8 @@ impl<'a> Cluster<'a> {
     /// As each NodeWright's own reconcile would.
     pub(super) fn give_notices(&mut self) {
         let world = &mut self.cache.world;
-        for notice in Vec::from_iter(world.rollouts().iter().flat_map(|it| world.notices(it, self.now))) {
+        for notice in Vec::from_iter(world.rollouts().iter().flat_map(|it| crate::slots::notices(world, it, self.now)))
+        {
             let pods = self.workloads.get_mut(&notice.node).into_iter().flatten();
             pods.filter(|pod| pod.uid == notice.uid).for_each(|pod| pod.evict_at = Some(notice.evict_at));
             world.note_notice(&notice);

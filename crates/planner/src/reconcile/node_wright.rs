@@ -14,7 +14,7 @@ use crate::{
     observed::{Name, NodeWrightView},
     owned,
     report::{self, Report},
-    time,
+    slots, time,
 };
 
 /// A status rests for this many times as long as it took to write, so a large one is written less often.
@@ -117,7 +117,7 @@ impl NodeWrightReconcile {
             is_written.then(|| Request::PatchStatus { name: name(), patch: status_patch(&rollout.view, &report) });
         let measure = Request::Measure { name: name(), tally: Box::new(report.tally) };
         let state = State::Reporting { started: now, is_written, events: report.events, wake_at: report.wake_at };
-        let notices = cache.world.notices(rollout, now).into_iter();
+        let notices = slots::notices(&cache.world, rollout, now).into_iter();
         let notices = notices.map(|notice| Request::GiveNotice { node_wright: rollout.desired.name.clone(), notice });
         self.send(state, [measure].into_iter().chain(write).chain(notices))
     }

@@ -15,3 +15,4 @@ mod stop;
 
 pub(crate) use allocate::allocate;
 pub use batches::reset_batch;
+pub(crate) use stop::notices;

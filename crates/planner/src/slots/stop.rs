@@ -7,8 +7,9 @@ use super::{batches, census::Census};
 use crate::{
     observed::NodeView,
     record::{Checkpoint, LostNode},
+    summary::NodeSummary,
     time,
-    world::{Rollout, World},
+    world::{Notice, Rollout, World},
 };
 
 const CASUALTIES_IN_A_ROW: usize = 3;
@@ -168,4 +169,18 @@ fn casualties_in_a_row(rollout: &Rollout, checkpoint: &Checkpoint) -> Vec<String
     results.sort();
     let row = results.windows(CASUALTIES_IN_A_ROW).find(|row| row.iter().all(|(.., has_failed)| *has_failed));
     row.into_iter().flatten().map(|(_, name, _)| (*name).to_owned()).collect()
+}
+
+/// The notices to give now. A job under a policy's stop would save its work for nothing, and use its notice up.
+pub(crate) fn notices(world: &World, rollout: &Rollout, now: Timestamp) -> Vec<Notice> {
+    let (mut notices, stopped) = (world.notices(rollout, now), &rollout.checkpoint.stopped);
+    if !notices.is_empty() && !stopped.is_empty() {
+        let (census, unselected) = (Census::of(rollout), NodeSummary::default());
+        notices.retain(|notice| {
+            let it = rollout.summary(&notice.node).unwrap_or(&unselected);
+            let compartment = &rollout.desired.compartments[census.compartment_of(it, it.lifecycle.slot.as_deref())];
+            it.has_begun() || !stopped.contains(&compartment.name)
+        });
+    }
+    notices
 }

@@ -12,7 +12,6 @@ use super::{Due, World, rollout::Rollout};
 use crate::{
     hold::Cause,
     observed::{Name, Workload},
-    slots::census::Census,
     summary::NodeSummary,
     time,
     work::Need,
@@ -294,15 +293,7 @@ impl World {
 
     /// The protected pods that stand in the way of a drain that is due, with their nodes.
     fn in_the_way<'a>(&'a self, rollout: &'a Rollout) -> impl Iterator<Item = (&'a Name, &'a ProtectedPod)> {
-        let census = (!rollout.checkpoint.stopped.is_empty()).then(|| Census::of(rollout));
-        let is_stopped = move |it: &NodeSummary| {
-            let compartment = |census: &Census| census.compartment_of(it, it.lifecycle.slot.as_deref());
-            let name = census.as_ref().map(|census| &rollout.desired.compartments[compartment(census)].name);
-            name.is_some_and(|name| rollout.checkpoint.stopped.contains(name)) && !it.has_begun()
-        };
-        let is_due = move |it: &NodeSummary| {
-            it.work.need == Need::Drain && it.is_member() && !it.is_ignored() && !is_stopped(it)
-        };
+        let is_due = |it: &NodeSummary| it.work.need == Need::Drain && it.is_member() && !it.is_ignored();
         let nodes = rollout.summaries().filter(move |(_, it)| is_due(it));
         let hosts = nodes.flat_map(|(node, _)| std::iter::once(node).chain(self.hosts_beside(rollout, node)));
         hosts
@@ -319,7 +310,7 @@ impl World {
         told.chain(notice).chain([at]).filter(|at| *at > self.clock).min()
     }
 
-    /// The notices that are due. A pod that started late still gets the whole of its notice.
+    /// The notices that are due, short of a policy's stop. A pod that started late still gets the whole of its notice.
     pub(crate) fn notices(&self, rollout: &Rollout, now: Timestamp) -> Vec<Notice> {
         let Some((at, notice)) = rollout.evicts_at().zip(rollout.notice()) else { return Vec::new() };
         let evict_at = time::whole_seconds(time::after(now, notice + SignedDuration::from_millis(999)));
