@@ -50,8 +50,11 @@ fn metadata_patch(world: &World, rollout: &Rollout) -> Option<Value> {
     let (view, desired) = (&rollout.view, &rollout.desired);
     let others = view.finalizers.iter().map(String::as_str).filter(|finalizer| *finalizer != keys::FINALIZER);
     let (version, checkpoint) = (view.annotations.get(keys::VERSION), rollout.checkpoint.to_json());
-    let mut metadata = if desired.deleting && (!view.has_finalizer() || is_clean(world, rollout)) {
-        view.has_finalizer().then(|| json!({"finalizers": others.collect::<Vec<_>>()}))?
+    if desired.deleting && !view.has_finalizer() {
+        return None;
+    }
+    let mut metadata = if desired.deleting && is_clean(world, rollout) {
+        json!({"finalizers": others.collect::<Vec<_>>()})
     } else if !desired.deleting && desired.fault.is_none() && !(view.has_finalizer() && version.is_some()) {
         let finalizers: Vec<_> = others.chain([keys::FINALIZER]).collect();
         json!({"finalizers": finalizers, "annotations": {keys::VERSION: version.unwrap_or(OPERATOR_VERSION)}})

@@ -166,10 +166,9 @@ impl<'a> Round<'a> {
 
     fn grant(&mut self, nodes: &[Member<'a>], queued: bool) {
         for (node, summary) in nodes.iter().filter(|(_, it)| !(queued && it.is_queued())) {
-            let compartment = self.rooms[self.room_of(summary)].name.to_string();
+            let (room, kind) = (self.room_of(summary), self.kind_of_slot(node, summary));
+            let compartment = self.rooms[room].name.to_string();
             let (domain, order) = (summary.placement.domain.as_deref().map(str::to_owned), self.order);
-            let kind = self.kind_of_slot(node, summary);
-            let room = self.room_of(summary);
             let is_ramped = !kind.drains && !self.census.compartments[room].limits(&kind);
             let ramped = (is_ramped && self.rooms[room].is_past_canary()).then_some(self.rollout.desired.revision);
             let slot = Slot { since: self.now, compartment, domain, order, queued, ramped, ..kind };
